@@ -159,6 +159,8 @@ def describe(thing: Any, *, defaults: bool | Collection[str] = True) -> str:
 
 def _field_value(thing: Any, field: dataclasses.Field) -> Any:
     value = getattr(thing, field.name)
+    if field.type == lookup.WHOLE_NUMBERS and value:
+        return ":".join(map(str, value))
     inside = leaves_of(value, role="weight" if field.metadata.get("weights") else "number")
     has_weights = any(leaf.role == "weight" for leaf in inside)
     return f"<{digest_of(jax.tree.leaves(value))[:8]}>" if has_weights else value

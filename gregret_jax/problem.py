@@ -73,6 +73,11 @@ class Problem:
         """Equal gaps near those that are usually the worst, and the costliest to play."""
         return np.clip(2 * self.scale, *self.gap_range) * (np.arange(self.arms) > 0)
 
+    @property
+    def examples(self) -> Bandit:
+        """Arms with means all over the range, on which the family's law can be tested."""
+        return self.family.examples(self.sigma, self.mean_range)
+
     def bandit(self, gaps: ArrayLike, best: ArrayLike) -> Bandit:
         return self.family.from_gaps(gaps, self.sigma, best)
 

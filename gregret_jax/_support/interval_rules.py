@@ -9,8 +9,11 @@ import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from scipy import special
+
+_ROUNDINGS = 16
 
 
 class Interval(NamedTuple):
@@ -48,7 +51,7 @@ def _corners(function: Callable, x: Interval, y: Interval) -> list:
 def _monotone(function: Callable, least: float = -np.inf, most: float = np.inf) -> Callable:
     def rule(x: Interval) -> Interval:
         ends = [function(np.clip(end, least, most)) for end in x[:2]]
-        return _spanning(ends, (x.low < least) | (x.high > most))
+        return _spanning(ends, x.nan | (x.low < least) | (x.high > most))
 
     return rule
 
@@ -74,13 +77,10 @@ def multiply(x: Interval, y: Interval) -> Interval:
 
 
 def _divide(x: Interval, y: Interval) -> Interval:
-    # Give a zero end the sign of the interval's inside, so that dividing by it gives the right
-    # infinity.
-    y = Interval(y.low + 0.0, np.where(y.high == 0, -0.0, y.high))
     ratios = _spanning([np.where(np.isnan(z), 0.0, z) for z in _corners(np.divide, x, y)])
-    has_pole = (y.low < 0) & (y.high > 0)
     nan = (x.holds(0) & y.holds(0)) | (x.is_infinite & y.is_infinite)
-    return _unless(has_pole, ratios, Interval(-np.inf, np.inf))._replace(nan=nan)
+    # A zero has a sign that an interval does not keep, so dividing by one gives either infinity.
+    return _unless(y.holds(0), ratios, Interval(-np.inf, np.inf))._replace(nan=nan)
 
 
 def _unless(condition: Any, usual: Interval, other: Interval) -> Interval:
@@ -91,14 +91,17 @@ def _power(x: Interval, y: Interval) -> Interval:
     is_fixed, is_signed = y.low == y.high, x.low < 0
     is_whole = is_fixed & (y.low == np.round(y.low))
     is_odd = is_whole & (y.low % 2 == 1)
-    positive_part = Interval(np.maximum(x.low, 0), np.maximum(x.high, 0))
+    # A fractional power of a negative number is NaN, but that of -inf is as that of inf.
+    positive_part = Interval(
+        np.maximum(x.low, 0), np.where(x.low == -np.inf, np.inf, x.high.clip(0))
+    )
     base = _unless(is_fixed & ~is_whole, _size(x), positive_part)
     sizes = _spanning(_corners(np.power, base, y))
-    if not is_signed.any():
+    if (x.low > 0).all():
         return sizes
-    has_any_sign = is_signed & (~is_fixed | (is_odd & (y.low < 0) & (x.high >= 0)))
+    has_pole = x.holds(0) & (y.low < 0) & (is_odd | ~is_whole)
     result = _unless(is_odd, sizes, _spanning([x.low**y.low, x.high**y.low]))
-    result = _unless(has_any_sign, result, Interval(-sizes.high, sizes.high))
+    result = _unless(has_pole | (is_signed & ~is_fixed), result, Interval(-sizes.high, sizes.high))
     return result._replace(nan=is_signed & ~is_whole)
 
 
@@ -214,7 +217,7 @@ ARITHMETIC: dict[str, Callable[..., Interval]] = {
     "tan": _tangent,
     "cosh": lambda x: _monotone(np.cosh)(_size(x)),
     "sqrt": _monotone(np.sqrt, 0),
-    "rsqrt": _monotone(lambda x: np.abs(x) ** -0.5, 0),
+    "rsqrt": lambda x: _power(x, point(-0.5)),
     "log": _monotone(np.log, 0),
     "log1p": _monotone(np.log1p, -1),
     "acosh": _monotone(np.arccosh, 1),
@@ -226,6 +229,9 @@ ARITHMETIC: dict[str, Callable[..., Interval]] = {
     **{x: _monotone(getattr(np, x)) for x in ("ceil", "tanh", "sinh", "atan", "asinh")},
     **dict.fromkeys(("copy", "stop_gradient", "convert_element_type"), lambda x: x),
 }
+#: NumPy and XLA give the same bits for these. For the others they can differ by some roundings.
+EXACT = {"add", "add_any", "sub", "neg", "abs", "mul", "div", "rem", "min", "max", "clamp", "round"}
+EXACT |= {"sqrt", "sign", "floor", "ceil", "copy", "stop_gradient", "convert_element_type"}
 NORMAL_LAW = _monotone(special.ndtr)
 #: These give true or false, whatever their operands.
 COMPARISONS: dict[str, Callable[..., Interval]] = {
@@ -248,6 +254,19 @@ LOGIC: dict[str, Callable[..., Interval]] = {
 }
 
 
+def widened(x: Interval, dtype: np.dtype) -> Interval:
+    """The interval moved outwards by some roundings, which `floor` or a comparison could magnify.
+
+    An end of 0, 1, -1 or infinity stays, since the functions reach those exactly.
+    """
+    share = _ROUNDINGS * jnp.finfo(dtype).eps
+    low, high = (
+        np.where(np.isin(np.abs(end), (1, np.inf)), end, end + side * share * np.abs(end))
+        for end, side in ((x.low, -1), (x.high, 1))
+    )
+    return Interval(low, high, x.nan)
+
+
 def in_type(x: Interval, dtype: np.dtype, saturates: bool) -> Interval:
     """As a result of this type is stored. Integers that overflow could become anything."""
     low, high = (
@@ -257,6 +276,10 @@ def in_type(x: Interval, dtype: np.dtype, saturates: bool) -> Interval:
         return _not(_equal(Interval(low, high, x.nan), point(0)))
     if not np.issubdtype(dtype, np.integer):
         low, high = (z.astype(dtype, copy=False).astype(float, copy=False) for z in (low, high))
+        # XLA rounds a subnormal number to 0, and NumPy does not.
+        tiny = jnp.finfo(dtype).tiny
+        low = np.where(low < tiny, np.minimum(low, 0), low)
+        high = np.where(high > -tiny, np.maximum(high, 0), high)
         return Interval(low, high, x.nan)
     least, most = float(np.iinfo(dtype).min), float(np.iinfo(dtype).max)
     is_lost = x.nan | (((low < least) | (high > most)) & (not saturates))

@@ -228,6 +228,8 @@ def _by_rule(equation: Any, operands: list[Interval]) -> list[Interval] | None:
     if name in rules.ARITHMETIC and not np.issubdtype(dtype, np.complexfloating):
         extra = [parameters[_PARAMETERS[name]]] if name in _PARAMETERS else []
         found = rules.ARITHMETIC[name](*operands, *extra)
+        if name not in rules.EXACT and jnp.issubdtype(dtype, jnp.floating):
+            found = rules.widened(found, dtype)
         found = found._replace(
             nan=functools.reduce(np.logical_or, (x.nan for x in (found, *operands)))
         )

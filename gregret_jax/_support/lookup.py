@@ -13,6 +13,8 @@ from gregret_jax._support.errors import BadValue
 
 #: The fields that hold another policy or g. In text, such a field comes last and takes the rest.
 NESTED = ("policy", "g")
+#: The type of a field that lists whole numbers. As text, they are joined by colons.
+WHOLE_NUMBERS = tuple[int, ...] | None
 
 
 def number(name: str, text: str) -> float:
@@ -100,6 +102,8 @@ def _as_its_field(field: dataclasses.Field, value: Any) -> Any:
         return _flag(field.name, value)
     if field.name in NESTED or field.type in (str, "str", str | None):
         return value.strip() if isinstance(value, str) else value
+    if field.type == WHOLE_NUMBERS and isinstance(value, str):
+        return [number(field.name, x) for x in value.split(":")]
     value = value_of(field.name, value) if isinstance(value, str) else value
     is_whole = field.type in (int, "int") and not isinstance(value, PerArm)
     return checks.whole_number(field.name, value, -(2**31), 2**31) if is_whole else value

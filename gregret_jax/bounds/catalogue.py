@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gregret_jax._support.arrays import PerArm, Real, Values
+from gregret_jax._support.declarations import as_built_in
 from gregret_jax._support.errors import NotApplicable
 from gregret_jax.bounds.conditions import Condition, needs
 from gregret_jax.bounds.record import Bound, judge, tightest
@@ -67,29 +68,28 @@ def _has_bandit_feedback(policy: Policy | None) -> Condition:
 
 
 def _is_a(policy: Policy | None, kind: type) -> Condition:
-    # The exact type: a subclass may have another formula.
-    return needs(type(policy) is kind, f"for {_COVERED[kind][0]} only")
+    return needs(as_built_in(type(policy)) is kind, f"for {_COVERED[kind][0]} only")
 
 
-def _parameters(policy: Any, noise: Real, kind: type[Bandit]) -> tuple[dict[str, Any], Condition]:
+def _parameters(policy: Any, noise: Real, arms: Bandit) -> tuple[dict[str, Any], Condition]:
     """The keywords that the policy's theorems take, sigma among them."""
-    if type(policy) not in _COVERED:
+    if (kind := as_built_in(type(policy))) not in _COVERED:
         return {}, needs(True, "")
-    if (subgaussian := common.has_a_constant(kind)).failure:
+    if (subgaussian := common.has_a_constant(arms)).failure:
         return {"sigma": noise}, subgaussian
     # FTL has no bonus, so its own sigma plays no part.
-    assumed = None if type(policy) is FollowTheLeader else policy.sigma
+    assumed = None if kind is FollowTheLeader else policy.sigma
     if isinstance(assumed, PerArm):
         return {"sigma": noise}, needs(False, "needs a policy with one sigma for all arms")
     sigma, cautious = common.assumed_sigma(assumed, noise)
-    if type(policy) is MOSS:
+    if kind is MOSS:
         # MOSS with any c equals MOSS with c = 4 and a scaled sigma, which the theorems cover.
         sigma = sigma * np.sqrt(common.parameter("c", policy.c) / 4)
         message = "needs c sigma^2 >= 4 times the noise's sigma^2, got c = {:g}"
         enough = needs(sigma >= noise, message, policy.c)
         cautious = cautious if np.all(policy.c == 4) else enough
         sigma = np.maximum(sigma, noise)
-    own = {name: getattr(policy, name) for name in _COVERED[type(policy)][2]}
+    own = {name: getattr(policy, name) for name in _COVERED[kind][2]}
     return {"sigma": sigma, **own}, cautious
 
 
@@ -124,6 +124,8 @@ def _lower_bounds(policy: Policy | None, g: G, size: Sizes, family: Family) -> l
         # More noise only makes the problem harder, so the lower bound for the least sigma holds.
         given["sigma"] = np.full_like(size.sigma, arm_sigmas(family.template()).min())
     gaussian = needs(family.kind.normal_rewards, "proved for Gaussian arms only")
+    if not gaussian.failure:
+        gaussian = common.needs_its_law(family.examples(size.sigma))
 
     def record(name: str, theorem: Callable[[], Values], *more: Condition) -> Bound:
         conditions = (gaussian, _has_bandit_feedback(policy), *more)
@@ -137,16 +139,15 @@ def _lower_bounds(policy: Policy | None, g: G, size: Sizes, family: Family) -> l
     ]
 
 
-def minimax_upper_bounds(
-    policy: Policy | None, g: Loss, size: Sizes, kind: type[Bandit]
-) -> list[Bound]:
+def minimax_upper_bounds(policy: Policy | None, g: Loss, size: Sizes, arms: Bandit) -> list[Bound]:
+    """The upper bounds on a worst case over the family of `arms`, which stand for its law."""
     return _on_envelope(
-        lambda g: _upper_bounds(policy, g, size, kind), g, 1, size.horizon.max(), 1.0
+        lambda g: _upper_bounds(policy, g, size, arms), g, 1, size.horizon.max(), 1.0
     )
 
 
-def _upper_bounds(policy: Policy | None, g: G, size: Sizes, kind: type[Bandit]) -> list[Bound]:
-    parameters, cautious = _parameters(policy, size.sigma, kind)
+def _upper_bounds(policy: Policy | None, g: G, size: Sizes, arms: Bandit) -> list[Bound]:
+    parameters, cautious = _parameters(policy, size.sigma, arms)
     given = size._asdict() | parameters
 
     def record(name: str, kind: type, theorem: Callable[[], Values], *more: Condition) -> Bound:
@@ -191,7 +192,7 @@ def verdicts_on(policy: Policy | None, g: Loss, problem: Problem) -> tuple[Bound
         dataclasses.replace(record, value=None, reason=voided[record.kind])
         if voided[record.kind] and record.value is not None
         else record
-        for record in records + minimax_upper_bounds(policy, g, size, problem.family.kind)
+        for record in records + minimax_upper_bounds(policy, g, size, problem.examples)
     )
 
 
@@ -201,7 +202,7 @@ def instance_bounds(policy: Policy | None, bandit: Bandit, g: Loss, horizon: Val
 
 
 def _instance_bounds(policy: Policy | None, bandit: Bandit, g: G, horizon: Values) -> list[Bound]:
-    parameters, cautious = _parameters(policy, largest_sigma(bandit), type(bandit))
+    parameters, cautious = _parameters(policy, largest_sigma(bandit), bandit)
     given = {"horizon": horizon, **parameters}
     size = common.sizes(bandit.arms, horizon, largest_sigma(bandit))
     gaps = common.concrete("bandit", bandit.gaps)
@@ -211,7 +212,7 @@ def _instance_bounds(policy: Policy | None, bandit: Bandit, g: G, horizon: Value
         return judge(name, "instance_upper", theorem, _is_a(policy, kind), cautious, *more)
 
     def worst_case() -> Values:
-        records = minimax_upper_bounds(policy, g, size, type(bandit))
+        records = minimax_upper_bounds(policy, g, size, bandit)
         if (value := tightest(records, "minimax_upper")) is None:
             raise NotApplicable(records[0].reason)
         return value
@@ -247,7 +248,7 @@ def _instance_bounds(policy: Policy | None, bandit: Bandit, g: G, horizon: Value
             "the policy's worst case",
             "instance_upper",
             worst_case,
-            needs(type(policy) in _COVERED, "needs a policy that the theorems cover"),
+            needs(as_built_in(type(policy)) in _COVERED, "needs a policy that the theorems cover"),
             cautious,
             needs(largest <= 1, "needs gaps of at most 1, got {:g}", largest),
         ),
@@ -261,10 +262,10 @@ def every_round_on(bandit: Bandit, g: G, rounds: Values) -> np.ndarray:
 
 def covered_by_a_theorem(policy: Policy, bandit: Bandit) -> tuple[bool, str]:
     """Whether the policy's own bounds hold at its setting, and if not, why."""
-    if type(policy) not in _COVERED:
+    if (kind := as_built_in(type(policy))) not in _COVERED:
         return False, f"there is none for {type(policy).__name__}"
-    name = f"{_COVERED[type(policy)][0]}, general g"
+    name = f"{_COVERED[kind][0]}, general g"
     size = common.sizes(2, 2, largest_sigma(bandit))
-    records = minimax_upper_bounds(policy, Identity(), size, type(bandit))
+    records = minimax_upper_bounds(policy, Identity(), size, bandit)
     reason = next(record.reason for record in records if record.name == name)
     return reason is None, str(reason)

@@ -4,6 +4,7 @@ import numpy as np
 
 from gregret_jax._support import checks
 from gregret_jax._support.arrays import ArrayLike, Values
+from gregret_jax._support.declarations import as_built_in
 from gregret_jax._support.errors import BadType, BadValue, NotApplicable
 from gregret_jax.bounds import catalogue
 from gregret_jax.bounds.conditions import only_where
@@ -40,7 +41,7 @@ def minimax_upper(
     """The least proved upper bound on the policy's worst case over means in [0, 1]."""
     batch = batch_shape(policy)
     size, family = _problem(g, arms, horizon, sigma, rewards)
-    records = catalogue.minimax_upper_bounds(policy, g, size, family.kind)
+    records = catalogue.minimax_upper_bounds(policy, g, size, family.examples(size.sigma))
     return _required(records, "minimax_upper", batch)
 
 
@@ -74,7 +75,8 @@ def explain(
         raise BadType("pass either bandit=, or arms= with an optional sigma= and rewards=")
     size, family = _problem(g, arms, horizon, sigma, rewards or "gaussian")
     lower = catalogue.minimax_lower_bounds(policy, g, size, family)
-    return Verdicts(lower + catalogue.minimax_upper_bounds(policy, g, size, family.kind))
+    upper = catalogue.minimax_upper_bounds(policy, g, size, family.examples(size.sigma))
+    return Verdicts(lower + upper)
 
 
 def upper_along(
@@ -86,7 +88,7 @@ def upper_along(
     """
     shape = np.shape(instance_upper(policy, bandit, g, horizon=horizon))
     rounds = np.reshape(rounds, (-1,) + (1,) * len(shape))
-    ends = np.maximum(rounds, 1) if type(policy) in catalogue.ANYTIME else horizon
+    ends = np.maximum(rounds, 1) if as_built_in(type(policy)) in catalogue.ANYTIME else horizon
     by_theorem = instance_upper(policy, bandit, g, horizon=ends)
     above = objective_of(g).envelope(1, horizon, np.max(bandit.gaps))
     return np.moveaxis(

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gregret_jax._support.arrays import working_float
-from gregret_jax._support.declarations import is_library_code
+from gregret_jax._support.declarations import DECLARATIONS, is_library_code
 from gregret_jax._support.errors import BadValue
 from gregret_jax._support.tracing import Fingerprint, operation_count, repeatable_fingerprint, trace
 from gregret_jax.policies import Policy
@@ -62,9 +62,8 @@ def policy_fingerprint(policy: Policy, arms: int, family: Family, horizon: int) 
             raise
         cause = " ".join(str(error).split())[:200].rstrip(".")
         raise BadValue(f"{type(policy).__name__} failed on one run ({cause}){hint}") from error
-    flags = policy.full_information, policy.shift_invariant, getattr(policy, "monotone_bonus", None)
-    leaps = "monotone index" * getattr(policy, "monotone_index", False)
-    return Fingerprint(f"{digest}{flags}{leaps}", tracers)
+    flags = [name for name in sorted(DECLARATIONS) if getattr(policy, name, False)]
+    return Fingerprint(f"{digest}{policy.full_information}{flags}", tracers)
 
 
 def family_fingerprint(bandit: Bandit) -> Fingerprint:
@@ -89,8 +88,8 @@ def family_fingerprint(bandit: Bandit) -> Fingerprint:
     digest, tracers = repeatable_fingerprint(
         bandit, one_draw, fields, number, np.zeros(2, np.uint32)
     )
-    flags = tuple(map(float, bandit.support)), bandit.normal_rewards, bandit.family_name
-    return Fingerprint(f"{digest}{flags}", tracers)
+    flags = bandit.normal_rewards, bandit.subgaussian, bandit.family_name
+    return Fingerprint(f"{digest}{tuple(map(float, bandit.support))}{flags}", tracers)
 
 
 def joint_fingerprint(policy: Policy, bandit: Bandit, horizon: int) -> Fingerprint:

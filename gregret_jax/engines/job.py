@@ -87,6 +87,8 @@ class Program:
     #: The policy's leaves that are neither hyperparameters nor weights. The digest covers them.
     constants: list[Any] = dataclasses.field(compare=False)
     is_metered: bool = False
+    #: Whether the means are shifted so that the best is 0.
+    is_centred: bool = False
     #: The horizon, for a policy that declares `static_horizon`.
     horizon: int | None = None
 

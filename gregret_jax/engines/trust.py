@@ -1,74 +1,109 @@
-"""Test a user's declaration before an engine relies on it. Each program is tested once."""
+"""Test a user's declaration, for the values in use, before an engine relies on it."""
 
 import dataclasses
-import functools
-from collections.abc import Callable
+import math
+from collections.abc import Iterator
+from typing import Any
 
+import jax
 import numpy as np
 
-from gregret_jax._support.declarations import is_users_claim
+from gregret_jax._support.arrays import is_traced
+from gregret_jax._support.declarations import as_built_in, is_users_claim, rewritten
 from gregret_jax._support.errors import BadValue
+from gregret_jax._support.memo import Memo
+from gregret_jax._support.tracing import digest_of
 from gregret_jax.engines.base import Engine, Request
 from gregret_jax.engines.choice import ENGINES, choose_engine
+from gregret_jax.engines.identity import joint_fingerprint
 from gregret_jax.engines.scan.engine import Scan
-from gregret_jax.policies import BonusPolicy, declarations
+from gregret_jax.policies import BonusPolicy, Policy
 from gregret_jax.policies.base import batch_shape, user_declares
-from gregret_jax.policies.fields import entry_of
+from gregret_jax.policies.declarations import monotony_fault, shift_fault
+from gregret_jax.policies.fields import entry_of, leaves_of
 from gregret_jax.problem import Problem
-from gregret_jax.rewards import Family
+from gregret_jax.rewards import Bandit, Family
 from gregret_jax.rewards.base import largest_sigma
+from gregret_jax.rewards.laws import law_fault
 
-# The checks that have passed, by the policy's structure and not its numbers, which training changes
-# at every step.
-_passed: set[tuple] = set()
-
-
-def _fault(key: tuple, test: Callable[[], str | None]) -> str | None:
-    fault = None if key in _passed else test()
-    if not fault:
-        _passed.add(key)
-    return fault
+# A search leaps hundreds of times with one bonus. Each key holds every value that a test reads.
+_monotony_faults: Memo[str | None] = Memo(4096)
 
 
-def _wary(engine: Engine, kind: type) -> Engine:
-    """The test can miss a fault, and the scan must be right whatever a user declares."""
+def safe_engine(name: str | Engine, request: Request) -> Engine:
+    """The chosen engine, or the scan in place of one that would rely on a false declaration.
+
+    Traced values cannot be tested. They leap only if the user names that engine.
+    """
+    engine, kind = choose_engine(name, request), type(request.policy)
+    if engine.name != "scan" and (fault := _fault_of_a_leap(request)):
+        if name == "leap" or request.horizon > ENGINES["scan"].max_horizon:
+            raise false_declaration(fault)
+        engine = choose_engine("scan", request)
     is_claimed = issubclass(kind, BonusPolicy) and is_users_claim(kind, "monotone_bonus")
     if isinstance(engine, Scan) and is_claimed:
+        # A test can miss a fault, and the scan must be right whatever a user declares.
         return dataclasses.replace(engine, trusts_monotony=False)
     return engine
 
 
-def safe_engine(name: str | Engine, request: Request, digest: str) -> Engine:
-    """The chosen one, or the scan in place of one that would rely on a false monotone bonus.
+def can_centre(policy: Policy, bandit: Bandit, horizon: int, may_test: bool = False) -> bool:
+    """Whether shifting all the means is known to leave the pulls as they are.
 
-    The first policy of a batch stands for all. Under tracing nothing can be tested.
+    A user's declaration counts only if it `may_test` them, and their values are not traced.
     """
-    engine, (policy, bandit, horizon, *_) = choose_engine(name, request), request
-    kind = type(policy)
-    if request.traced or not digest:
-        return _wary(engine, kind)
-    key = digest, bandit.arms
+    if not (policy.shift_invariant and bandit.normal_rewards):
+        return False
+    is_plain_bonus = isinstance(policy, BonusPolicy) and not rewritten(type(policy), BonusPolicy)
+    is_claimed = user_declares(policy, "shift_invariant") and not is_plain_bonus
+    if not is_claimed and as_built_in(type(bandit)):
+        return True
+    if not may_test or is_traced(policy, bandit, joint_fingerprint(policy, bandit, horizon)):
+        return False
+    faults = [law_fault(bandit)]
+    if is_claimed:
+        means = np.min(bandit.means), np.max(bandit.means)
+        with jax.ensure_compile_time_eval():
+            for one, problem in _settings(policy, bandit, horizon):
+                gaps = 0, float(np.max(bandit.gaps)) or problem.sigma
+                played = dataclasses.replace(problem, gap_range=gaps, mean_range=means)
+                faults.append(shift_fault(one, played))
+    if fault := next(filter(None, faults), None):
+        raise false_declaration(fault)
+    return True
 
-    def first() -> tuple:
-        means, sigma = np.asarray(bandit.means, float), float(np.max(largest_sigma(bandit)))
-        ranges = (0.0, float(np.max(bandit.gaps)) or sigma), (means.min(), means.max())
-        problem = Problem(bandit.arms, horizon, Family(type(bandit)), sigma, *ranges)
-        return entry_of(policy, batch_shape(policy), 0), problem
 
-    fault = None
-    if (
-        policy.shift_invariant
-        and bandit.normal_rewards
-        and user_declares(policy, "shift_invariant")
-    ):
-        fault = _fault(("shift", *key), lambda: declarations.shift_fault(*first()))
+def false_declaration(fault: str) -> BadValue:
+    return BadValue(f"a declaration is false: {fault}")
+
+
+def _fault_of_a_leap(request: Request) -> str | None:
+    """A false declaration of normal rewards or of a monotone bonus, or None."""
+    policy, bandit, horizon, *_ = request
+    if bandit.normal_rewards and not is_traced(bandit) and (fault := law_fault(bandit)):
+        return fault
     claims = [x for x in ("monotone_bonus", "monotone_index") if getattr(policy, x, False)]
-    is_relied_on = isinstance(policy, BonusPolicy) and engine.name != "scan"
-    if not fault and is_relied_on and is_users_claim(kind, *claims):
-        test = functools.partial(declarations.monotony_fault, is_thorough=False)
-        fault = _fault(("monotone", *key, horizon), lambda: test(*first())[0])
-        if fault and name != "leap" and horizon <= ENGINES["scan"].max_horizon:
-            return _wary(choose_engine("scan", request), kind)
-    if fault:
-        raise BadValue(f"{kind.__name__} makes a false declaration: {fault}")
-    return _wary(engine, kind)
+    if not is_users_claim(type(policy), *claims):
+        return None
+    digest, closed_over = joint_fingerprint(policy, bandit, horizon)
+    if is_traced(policy, largest_sigma(bandit), closed_over):
+        return None
+    for one, problem in _settings(policy, bandit, horizon):
+        numbers = [np.asarray(x.value) for x in leaves_of(one) if x.role != "constant"]
+        with jax.ensure_compile_time_eval():
+            fault = _monotony_faults.get(
+                (digest, digest_of(numbers), problem),
+                lambda x=one, y=problem: monotony_fault(x, y, is_thorough=False)[0],  # type: ignore[misc]
+            )
+        if fault:
+            return fault
+    return None
+
+
+def _settings(policy: Any, bandit: Bandit, horizon: int) -> Iterator[tuple[Any, Problem]]:
+    """Each distinct pair of a single policy of the batch and the sigma that it meets."""
+    shape = batch_shape(policy)
+    numbers = np.arange(math.prod(shape)).reshape(shape)
+    for number, sigma in dict.fromkeys(np.broadcast(numbers, largest_sigma(bandit))):
+        problem = Problem(bandit.arms, horizon, Family(type(bandit)), float(sigma))
+        yield entry_of(policy, shape, number), problem

@@ -15,13 +15,14 @@ from gregret_jax._support.background import in_background
 from gregret_jax._support.errors import BadValue
 from gregret_jax._support.forms import compiled_by_form
 from gregret_jax._support.generator import as_keys
+from gregret_jax._support.nan_flow import decided_by_nan
 from gregret_jax._support.settings import long_call, usual_settings
 from gregret_jax.estimation.declarations import symmetry_fault
 from gregret_jax.estimation.estimate import summarize
 from gregret_jax.policies import BonusPolicy, Policy, Setting
 from gregret_jax.policies.base import batch_shape, check_support, setting_for, weights_hint
 from gregret_jax.policies.declarations import monotony_fault, shift_fault
-from gregret_jax.policies.scores import is_symmetric, plays_by_scores, recommendation
+from gregret_jax.policies.scores import NO_ARM, is_symmetric, plays_by_scores, recommendation
 from gregret_jax.problem import Problem
 from gregret_jax.rewards import Family, Rewards
 
@@ -128,14 +129,10 @@ def _play(policy: Policy, family: Family, setting: Setting) -> Iterator[str]:
     def run(table: jax.Array, words: jax.Array) -> tuple[jax.Array, jax.Array]:
         def step(state: Any, inputs: tuple[jax.Array, jax.Array]) -> tuple[Any, Any]:
             row, key = inputs
-            arm = jnp.asarray(policy.select(state, key))
+            arm, is_spoilt = decided_by_nan(policy.select, state, key)
+            is_spoilt |= (arm == NO_ARM) & plays_by_scores(policy)
             state = policy.update(state, arm, row if policy.full_information else row[arm])
-            floats = [
-                x
-                for x in jax.tree.leaves(state)
-                if jnp.issubdtype(jnp.result_type(x), jnp.floating)
-            ]
-            return state, (arm, jnp.array([jnp.isnan(x).any() for x in floats]).any())
+            return state, (arm, is_spoilt)
 
         keys = as_keys((words[:, 0], words[:, 1]))
         return jax.lax.scan(step, policy.init(setting, keys[0]), (table, keys[1:]))[1]
@@ -144,14 +141,11 @@ def _play(policy: Policy, family: Family, setting: Setting) -> Iterator[str]:
     with jax.disable_jit(False):
         play = compiled_by_form(jax.vmap(run), tables[0], keys)
     arms, has_nan = map(np.array, zip(*(play(table, keys) for table in tables), strict=True))
-    what = "the state"
-    if plays_by_scores(policy) and not has_nan.any():
-        what, has_nan = "an index", np.roll(arms < 0, -1, axis=-1)
     if has_nan.any():
         row, _, t = np.argwhere(has_nan)[has_nan.nonzero()[2].argmin()]
         yield (
-            f"{what} is NaN after round {t + 1} on means {_MEANS[row].tolist()}; look for 0 / 0, "
-            "0 log 0, or the root or logarithm of a negative number"
+            f"a NaN decides its choice in round {t + 1} on means {_MEANS[row].tolist()}; look for "
+            "0 / 0, 0 log 0, an overflow, or the root or logarithm of a negative number"
         )
         return
     if (outside := (arms < 0) | (arms >= _ARMS)).any():

@@ -31,7 +31,8 @@ from gregret_jax._support.settings import usual_settings
 from gregret_jax.engines.choice import checked_horizon, engine_name
 from gregret_jax.engines.job import Formulas
 from gregret_jax.engines.metering import Meter
-from gregret_jax.estimation.likelihood import Evidence, quietest, sees_only_gaps
+from gregret_jax.engines.trust import can_centre
+from gregret_jax.estimation.likelihood import Evidence, quietest
 from gregret_jax.estimation.runs import Runs
 from gregret_jax.estimation.sampler import PILOT_RUNS, Sampler
 from gregret_jax.estimation.tilts import needs_each_reward
@@ -136,7 +137,7 @@ def _to_first_order(played: Runs, gaps: Array, parameters: list) -> Array:
 def _log_ratio(policy: Policy, bandit: Bandit, played: Runs, shift: Array, sizes: Array) -> Array:
     """Each run's log-likelihood if the means move by `shift`, less its own."""
     evidence = Evidence.of(played)
-    if sees_only_gaps(policy, bandit):
+    if can_centre(policy, bandit, played.horizon, may_test=True):
         # Use only the other runs' counts, so that this correction is independent of the run that it
         # applies to.
         others = _of_the_others(evidence.counts.swapaxes(-1, -2), sizes[..., None, :])

@@ -30,10 +30,11 @@ from gregret_jax.engines.driver import Outcome, run_eagerly, run_traced
 from gregret_jax.engines.identity import joint_fingerprint
 from gregret_jax.engines.job import Job, Numbers, Tilt, flat_batch, lay_out
 from gregret_jax.engines.metering import Meter, Tariff, ring_size
-from gregret_jax.engines.trust import safe_engine
+from gregret_jax.engines.trust import can_centre, safe_engine
 from gregret_jax.estimation.runs import Runs
 from gregret_jax.objectives.timed import Timed
 from gregret_jax.policies.base import Policy, batch_shape, check_support, weights_hint
+from gregret_jax.policies.fields import modules_of
 from gregret_jax.rewards import Family
 from gregret_jax.rewards.base import Bandit, arm_sigmas, check_bandit, is_valid, largest_sigma
 
@@ -108,18 +109,21 @@ def play(
         )
     by_arm = checks.one_of("noise", noise, ["round", "arm"]) == "arm"
     request = Request(policy, bandit, horizon, traced, trajectory, by_arm, bool(timed))
-    chosen = safe_engine(engine, request, digest)
-    centred = policy.shift_invariant and bandit.normal_rewards
+    chosen = safe_engine(engine, request)
+    too_fine = too_fine_for_float32(policy, bandit, horizon)
+    # Outside a trace float64 takes over, so a user's declaration is neither needed nor relied on.
+    must_centre = traced and not is_traced(too_fine) and bool(np.any(too_fine))
+    centred = can_centre(policy, bandit, horizon, may_test=must_centre)
+    if must_centre and not centred:
+        raise BadValue(
+            f"float32 cannot resolve this sigma at horizon {horizon}; enable jax_enable_x64, or if "
+            "the policy is shift_invariant, declare that and pass its numbers untraced"
+        )
+    too_fine = False if centred else too_fine
     gaps = bandit.gaps
     means = -gaps if centred else bandit.means
     if not is_traced(means):
         means = np.asarray(means, np.float64)
-    too_fine = too_fine_for_float32(policy, bandit, horizon)
-    if traced and not is_traced(too_fine) and np.any(too_fine):
-        raise BadValue(
-            f"float32 cannot resolve this sigma at horizon {horizon}; enable jax_enable_x64, or "
-            "set shift_invariant = True on the policy if that holds"
-        )
 
     integer = np.int64 if chosen.needs_float64 else np.int32
     recorded_at = np.unique(rounds).astype(integer)
@@ -135,6 +139,7 @@ def play(
             program,
             recorded_rounds=recorded_rounds,
             noise_by_arm=by_arm,
+            is_centred=centred,
             horizon=horizon if policy.static_horizon else None,
         )
         first, keys = namespace(first_run).int32(first_run), flat_batch(key_words, batch, 1)
@@ -262,7 +267,7 @@ def runs_within_limit(name: str, runs: int, least: int, arms: int, factor: int =
 
 def too_fine_for_float32(policy: Policy, bandit: Bandit, horizon: int) -> Array | bool:
     """Where rounding an uncentred mean could exceed a twentieth of its standard error."""
-    is_centred = policy.shift_invariant and bandit.normal_rewards
+    is_centred = can_centre(policy, bandit, horizon)
     if is_centred or np.isfinite(bandit.support).any() or working_float() == np.float64:
         return False
     rounding = np.finfo(np.float32).eps * namespace(bandit.means).abs(bandit.means).max(axis=-1)
@@ -294,6 +299,15 @@ def _check_outcome(policy: Policy, bandit: Bandit, outcome: Outcome, horizon: in
         raise BadValue(f"{type(policy).__name__}.recommend gave NaN or an arm out of range; fix it")
     if (outcome.pulls.sum(axis=-1) != horizon).any():
         raise BadValue(
-            f"{type(policy).__name__} did not play {horizon:,} valid rounds; look for a NaN index, "
-            "an arm out of range, or a bonus declared monotone that is not"
+            f"{type(policy).__name__} did not play {horizon:,} valid rounds; look for a NaN that "
+            "reaches its choice of an arm (as from 0 / 0 or an overflow), an arm out of range, or "
+            f"a bonus declared monotone that is not{_hint_on_late_rewards(policy)}"
         )
+
+
+def _hint_on_late_rewards(policy: Policy) -> str:
+    """The end of an error's message, if the policy wraps one that may need `chance_of`."""
+    wrapped = [x for x in modules_of(policy) if isinstance(x, Policy) and x is not policy]
+    if not wrapped or wrapped[-1].chance_of:
+        return ""
+    return f". If {type(wrapped[-1]).__name__} divides a reward by its chance, give it chance_of"

@@ -44,7 +44,8 @@ def can_weigh(policy: Policy, bandit: Bandit) -> bool:
 
 
 class _FarPulls(Objective):
-    is_sum: ClassVar[bool] = True
+    is_a_mean: ClassVar[bool] = True
+    charges_pulls: ClassVar[bool] = True
 
     def outcomes(self, runs: Runs, gaps: Array | None = None) -> Array:
         is_far = 2 * runs.gaps > runs.gaps.max(axis=-1, keepdims=True)

@@ -8,7 +8,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -60,15 +60,26 @@ class _ByPeriods(Objective):
     inner: Objective
     pricing: Periods = eqx.field(static=True)
 
+    is_a_mean: ClassVar[bool] = True
+
     def charges(self, runs: Runs) -> np.ndarray:
         """With an axis for the periods before the arms."""
         if self.pricing.ends is None:
-            return np.asarray(self.inner.checked_charges(runs), float)[..., None, :]
-        return np.diff(np.asarray(runs.checkpoint_pulls, float), axis=-2, prepend=0)
+            charges = np.asarray(self.inner.checked_charges(runs), float)[..., None, :]
+        else:
+            charges = np.diff(np.asarray(runs.checkpoint_pulls, float), axis=-2, prepend=0)
+        if self.inner.is_a_mean or self.inner.charges_pulls or self.inner.metered:
+            return charges
+        # A user's outcome may be no sum of its charges, so scale them until they add up to it.
+        totals = self._totals(runs, charges)
+        scales = np.asarray(self.inner.outcomes(runs)) / np.where(totals != 0, totals, 1)
+        return scales[..., None, None] * charges
 
     def outcomes(self, runs: Runs, gaps: None = None) -> np.ndarray:  # type: ignore[override]
-        prices = self.pricing.losses(np.asarray(runs.gaps))
-        return np.einsum("...rpa,...pa->...r", self.charges(runs), prices)
+        return self._totals(runs, self.charges(runs))
+
+    def _totals(self, runs: Runs, charges: np.ndarray) -> np.ndarray:
+        return np.einsum("...rpa,...pa->...r", charges, self.pricing.losses(np.asarray(runs.gaps)))
 
     @property
     def is_sum(self) -> bool:

@@ -16,7 +16,8 @@ from gregret_jax.exact.barrier import Barrier
 from gregret_jax.exact.passage import Passage
 from gregret_jax.policies import BonusPolicy, Policy, Setting
 from gregret_jax.policies.scores import adds_its_bonus, plays_as
-from gregret_jax.rewards import Family
+from gregret_jax.rewards import Bandit, Family
+from gregret_jax.rewards.laws import law_fault
 
 #: The default error, as a share of each arm's pulls.
 RTOL = 1e-3
@@ -39,6 +40,12 @@ def obstacle(policy: Policy, family: Family, arms: int, horizon: int) -> str | N
     if horizon > MAX_HORIZON:
         return f"it needs a horizon of at most 1e12, got {horizon:,}"
     return None
+
+
+def require_its_law(bandit: Bandit) -> None:
+    """Raise `NotApplicable` if a user's family declares normal rewards, and fails the test."""
+    if bandit.normal_rewards and (fault := law_fault(bandit)):
+        raise NotApplicable(fault)
 
 
 class Pulls(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 
 from gregret_jax._support.errors import NotApplicable
 from gregret_jax.evaluator import Costs, Report, Slopes
-from gregret_jax.exact.computed import RTOL, Formula, Pulls
+from gregret_jax.exact.computed import RTOL, Formula, Pulls, require_its_law
 from gregret_jax.objectives.base import Loss, objective_of
 from gregret_jax.objectives.survey import evaluate
 from gregret_jax.policies import Policy
@@ -31,6 +31,7 @@ class Exact:
     ) -> None:
         if (g := objective_of(g).additive_g) is None:  # type: ignore[assignment]
             raise NotApplicable("it needs the mean regret under a g of the gap alone")
+        require_its_law(problem.examples)
         size = problem.arms, problem.horizon, np.array([problem.sigma])
         self._formula = Formula(policy, problem.family, *size, fixed_round)
         if not self._formula.has_arms_alike:

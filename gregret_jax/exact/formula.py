@@ -141,7 +141,7 @@ def pulls(groups: Sequence[Group], inversion: Inversion, with_slopes: bool = Fal
     edges, spread = _cells(groups, inversion)
     levels = (edges[:-1, None] + np.diff(edges)[:, None] * _NODES[0]).ravel()
     weights = (np.diff(edges)[:, None] * _NODES[1]).ravel()
-    total, slopes = np.zeros((len(sizes), 2)), np.zeros((len(sizes),) * 2 * with_slopes)
+    total, slopes = np.zeros((len(sizes), 2), complex), np.zeros((len(sizes),) * 2 * with_slopes)
     at_once = max(_NUMBERS_AT_ONCE // (len(sizes) * len(inversion.logs)), 1)
     for start in range(0, len(levels), at_once):
         part = slice(start, start + at_once)
@@ -154,7 +154,7 @@ def pulls(groups: Sequence[Group], inversion: Inversion, with_slopes: bool = Fal
         # not matter.
         ratios = slope / (phi + 1e-150)
         terms = ratios * product
-        total += (terms.sum(axis=1) @ inversion.weights).real
+        total += terms.sum(axis=1) @ inversion.weights
         if with_slopes:
             flat = (terms * inversion.weights[:, 0]).conj().reshape(len(sizes), -1).view(float)
             slopes += flat @ ratios.reshape(len(sizes), -1).view(float).T
@@ -163,8 +163,11 @@ def pulls(groups: Sequence[Group], inversion: Inversion, with_slopes: bool = Fal
     most, whole = (sizes * total[:, 0]).argmax(), inversion.rounds
     total[most] = 0
     total[most] = (whole - sizes @ total) / sizes[most]
-    mean, rough = 1 + total.clip(0).T
-    return mean, _UNSUMMED * np.abs(mean - rough) + inversion.ripple(spread) * mean, slopes
+    mean = 1 + total[:, 0].real.clip(0)
+    # The real parts of the two sums can agree by luck, as they do near a kink in the pulls. The
+    # imaginary parts then differ, so take the modulus.
+    unsummed = _UNSUMMED * np.abs(total[:, 0] - total[:, 1])
+    return mean, unsummed + inversion.ripple(spread) * mean, slopes
 
 
 def _power(base: np.ndarray, exponent: int) -> np.ndarray:

@@ -16,13 +16,14 @@ from gregret_jax._support.arrays import (
     Array,
     ArrayLike,
     array_size,
+    detach,
     is_traced,
     namespace,
     refuse_derivative,
 )
 from gregret_jax._support.errors import BadType, NotApplicable
 from gregret_jax._support.settings import long_call
-from gregret_jax.exact.computed import FINENESSES, LEAST_RTOL, RTOL, Formula, Pulls
+from gregret_jax.exact.computed import FINENESSES, LEAST_RTOL, RTOL, Formula, Pulls, require_its_law
 from gregret_jax.objectives.base import objective_of, regret_of
 from gregret_jax.objectives.transforms import MAX_SCORES, G, Identity
 from gregret_jax.objectives.transforms import batch_shape as g_batch
@@ -77,6 +78,7 @@ def exact_pulls(
         )
     gaps = namespace(bandit.gaps).broadcast_to(bandit.gaps, (*batch, bandit.arms))
     with _explained():
+        require_its_law(detach(bandit))
         formulas = _formulas(policy, family, sigmas, gaps.shape, horizon)
         if is_traced(gaps):
             pulls: Array = _traced(formulas, rounds, rtol, jnp.nan_to_num(gaps, nan=0, posinf=0))
@@ -114,6 +116,7 @@ def checked_pulls(policy: Policy, bandit: Bandit, horizon: int) -> Pulls:
     """Of one policy on one bandit, with their errors."""
     size = bandit.arms, horizon, np.asarray(arm_sigmas(bandit), float)
     with _explained():
+        require_its_law(bandit)
         formula = Formula(policy, Family(type(bandit)), *size)
         return formula.checked(np.asarray(bandit.gaps, float), horizon, RTOL)
 

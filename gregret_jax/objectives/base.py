@@ -1,7 +1,7 @@
 """The protocol for what a run is charged, and for how the runs' charges make one number."""
 
 import inspect
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, TypeAlias
 
 import equinox as eqx
@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from gregret_jax._support.arrays import Array, array_size, as_real, namespace
-from gregret_jax._support.declarations import is_library_code, keeps
+from gregret_jax._support.declarations import as_built_in, is_library_code, rewritten_since
 from gregret_jax._support.errors import BadType, BadValue, NotApplicable
 from gregret_jax._support.tracing import digest_of, fingerprint
 from gregret_jax.objectives.periods import Periods
@@ -18,7 +18,6 @@ from gregret_jax.objectives.transforms import (
     MAX_SCORES,
     G,
     Identity,
-    Top,
     Transform,
     batch_shape,
     losses,
@@ -38,11 +37,23 @@ class Objective(eqx.Module):
     quantity: ClassVar[str] = "g-regret"
     #: Why it cannot stand where a function of the gap is needed.
     _not_a_transform: ClassVar[str] = "got an Objective"
+    #: Whether the value is the mean of the outcomes, so that `terms` need not be called.
+    is_a_mean: ClassVar[bool] = True
+    #: Whether an outcome is a sum over the pulls, which can be read at any round.
+    charges_pulls: ClassVar[bool] = True
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        if cls.quantity == Objective.quantity and not keeps(cls, Objective, "charges", "terms"):
-            cls.quantity = cls.__name__
+        if rewritten_since(cls, "is_a_mean") - {"charges"}:
+            cls.is_a_mean = False
+        if rewritten_since(cls, "charges_pulls") - {"terms"}:
+            cls.charges_pulls = False
+        if not as_built_in(cls):
+            if rewritten_since(cls, "quantity"):
+                cls.quantity = cls.__name__
+            # Nothing is proved of a user's objective, whatever it inherits or says of itself.
+            for name, member in _UNPROVED.items():
+                setattr(cls, name, member)
         if "g" in vars(cls) and "g" not in inspect.get_annotations(cls):
             raise BadType(f"{cls.__name__} must not define g; pass it, as in {cls.__name__}(g=...)")
 
@@ -75,17 +86,9 @@ class Objective(eqx.Module):
         return ()
 
     @property
-    def is_a_mean(self) -> bool:
-        return keeps(type(self), Objective, "terms")
-
-    @property
     def is_sum(self) -> bool:
         """Whether the value is the mean of a sum over the pulls."""
         return self.is_a_mean and self.charges_pulls
-
-    @property
-    def charges_pulls(self) -> bool:
-        return keeps(type(self), Objective, "charges")
 
     @property
     def additive_g(self) -> G | None:
@@ -149,7 +152,7 @@ class Objective(eqx.Module):
 
         Where there is none, the g raises `NotApplicable` when it is called.
         """
-        return _NoEnvelope(type(self).__name__) if self.additive_g is None else self.g
+        return _no_envelope(self) if self.additive_g is None else self.g
 
     def most_in_all(self, horizon: float, widest: float) -> float:
         """A proved bound on any run's outcome, if it has one of its own."""
@@ -170,6 +173,12 @@ class Objective(eqx.Module):
         """As the command line takes it, unless its class and fields say that."""
         return None
 
+
+def _no_envelope(objective: Objective, *_: float) -> G:
+    return _NoEnvelope(type(objective).__name__)
+
+
+_UNPROVED = {"additive_g": None, "envelope": _no_envelope, "most_in_all": Objective.most_in_all}
 
 #: What a regret can be measured in.
 Loss: TypeAlias = G | Objective
@@ -196,12 +205,11 @@ def _require_like(objective: Objective, method: str, found: Any, model: Array) -
 
 
 class _NoEnvelope(Transform):
+    """A g that refuses every gap, 0 too, so that no theorem gives a value for it."""
+
     name: str = eqx.field(static=True)
 
     def _loss(self, gap: Array, xp: Any) -> Array:
-        return self._top() if np.any(gap) else gap  # type: ignore[return-value]
-
-    def _top(self) -> tuple[Hashable, Top]:
         raise NotApplicable(f"no bound is proved for {self.name}")
 
 

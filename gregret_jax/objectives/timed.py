@@ -34,6 +34,8 @@ class Timed(Objective):
 
     g: ClassVar[G] = Identity()  # type: ignore[misc]
     _not_a_transform = "a Timed g also depends on the round"
+    is_a_mean: ClassVar[bool] = True
+    charges_pulls: ClassVar[bool] = True
 
     def __check_init__(self) -> None:
         try:
@@ -90,7 +92,9 @@ class Timed(Objective):
 
     @property
     def is_built_in(self) -> bool:
-        return isinstance(self.f, Schedule) and is_library_code(type(self.f.g))
+        if not isinstance(self.f, Schedule):
+            return False
+        return all(is_library_code(type(part)) for part in (self, self.f, self.f.g))
 
     def outcomes(self, runs: Any, gaps: Array | None = None) -> Array:
         place = self._place(runs)
@@ -140,6 +144,8 @@ class Timed(Objective):
         return traced.digest + "".join(f" {id(x)}" for x in traced.tracers)
 
     def spelt(self, describe: Callable[[Any], str]) -> str:
+        if type(self) is not Timed:
+            return f"{lookup.name_of(type(self), {})}:f={describe(self.f)}"
         if (kind := type(self.f)) not in SCHEDULES.values():
             return f"timed:{describe(self.f)}"
         *numbers, g = (getattr(self.f, x.name) for x in lookup.parameters_of(kind))

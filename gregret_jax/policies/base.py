@@ -12,15 +12,16 @@ import numpy as np
 
 from gregret_jax._support import checks
 from gregret_jax._support.arrays import Real, is_traced
-from gregret_jax._support.declarations import is_library_code, is_users_claim, revoke
+from gregret_jax._support.declarations import (
+    DECLARATIONS,
+    is_library_code,
+    is_users_claim,
+    rewritten_since,
+)
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax.policies.fields import leaves_of, modules_of, normalised
 from gregret_jax.rewards import Family
 from gregret_jax.rewards.family import FAMILIES
-
-STEPS = ("init", "select", "update")
-# The methods, apart from a bonus, that a subclass can rewrite to change how a policy plays.
-FORMULAS = (*STEPS, "score_arms", "initial_memory", "next_memory", "index", "arm_index")
 
 
 def _family_name(name: str) -> str:
@@ -101,8 +102,9 @@ class Policy(eqx.Module):
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        for name in "shift_invariant", "symmetric":
-            revoke(cls, name, (*FORMULAS, "unpulled_index", "recommend"), False)
+        for name in DECLARATIONS:
+            if getattr(cls, name, False) and rewritten_since(cls, name):
+                setattr(cls, name, False)
 
     def __check_init__(self) -> None:
         for field in dataclasses.fields(self):

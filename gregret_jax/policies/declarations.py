@@ -92,8 +92,9 @@ def monotony_fault(
             after = tuple(np.add(place, np.subtract(values.shape, found.shape)))
             change = f", from {values[place]:.4g} to {values[after]:.4g}," * (place != after)
             return (
-                f"monotone_{name} is set, but the {name} {fault}{change} at count {counts[n]:g} "
-                f"and t = {rounds[t]:g}; fix it, even for count > t, or drop monotone_{name}"
+                f"{type(policy).__name__} sets monotone_{name}, but its {name} {fault}{change} at "
+                f"count {counts[n]:g} and t = {rounds[t]:g}; fix it, even for count > t, or drop "
+                f"monotone_{name}"
             ), is_complete
     return None, is_complete
 
@@ -162,7 +163,8 @@ def shift_fault(policy: Policy, problem: Problem) -> str | None:
                     "an unpulled arm's mean as 0, which breaks shift_invariant; pull each arm "
                     "first, as in jnp.where(statistics.counts == 0, jnp.inf, scores)"
                 )
-    return "it plays differently when all rewards are shifted; set shift_invariant = False"
+    name = type(policy).__name__
+    return f"{name} plays differently when all rewards are shifted; set shift_invariant = False"
 
 
 def _is_often(differs: np.ndarray) -> bool:

@@ -125,7 +125,9 @@ def _constants(policy: Policy) -> dict[str, Any]:
     found = {x.name: x.value for x in leaves_of(policy) if x.role == "constant"}
     static = (x.name for x in dataclasses.fields(policy) if x.metadata.get("static"))
     found |= {name: getattr(policy, name) for name in static}
-    return {name: x for name, x in found.items() if isinstance(x, str | int | float)}
+    lists = (x.name for x in dataclasses.fields(policy) if x.type == lookup.WHOLE_NUMBERS)
+    plain = {name: x for name, x in found.items() if isinstance(x, str | int | float)}
+    return plain | {name: list(found[name]) for name in lists if found.get(name)}
 
 
 def _structure(tree: Any, name: str = "policy") -> dict[str, str]:

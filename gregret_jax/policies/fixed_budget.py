@@ -82,7 +82,8 @@ class _InPhases(ScorePolicy):
 
     def score_arms(self, statistics: ArmStatistics, noise: ArmNoise) -> jax.Array:
         phase = statistics.memory
-        lacking = phase.length - (statistics.pulls - phase.earlier_pulls)
+        # While a phase waits for its rewards this falls below 0, and the arms still take turns.
+        lacking = phase.length - (statistics.pulls + statistics.pending - phase.earlier_pulls)
         return jnp.where(phase.left, lacking, -jnp.inf)
 
     def recommend(self, statistics: ArmStatistics) -> jax.Array:

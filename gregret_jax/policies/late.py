@@ -2,6 +2,7 @@
 
 import abc
 import inspect
+import itertools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -12,13 +13,20 @@ import numpy as np
 
 from gregret_jax._support import checks
 from gregret_jax._support.errors import BadType, BadValue
+from gregret_jax._support.tracing import operations_on
 from gregret_jax.policies.base import Policy, Setting, batch_shape, setting_for
-from gregret_jax.policies.scores import ScorePolicy, is_symmetric, plays_by_scores
+from gregret_jax.policies.scores import (
+    ScorePolicy,
+    checked_arm,
+    guarded_scores,
+    is_symmetric,
+    plays_by_scores,
+)
 from gregret_jax.policies.statistics import ArmNoise, ArmStatistics
 
 #: The most rewards that one run may be waiting for.
 MAX_WAITING = 100_000
-_SETTLES_EVERY = 64
+_MOST_ENDS, _SETTLES_EVERY = 10_000, 64
 # A subclass that writes a formula loses its parent's declarations, so each wrapper sets these.
 _SHIFT_INVARIANT = property(lambda self: self.policy.shift_invariant)
 _SYMMETRIC = property(lambda self: is_symmetric(self.policy))
@@ -80,24 +88,34 @@ class _Late(ScorePolicy):
         return self.policy._assumed(inner) if plays_by_scores(self.policy) else inner
 
     def _packed(self, state: Any) -> Any:
-        """Without what follows from the round's number, which is slow to carry for each run."""
-        is_scored = plays_by_scores(self.policy)
-        return state._replace(counts=None, t=None, setting=None) if is_scored else state
+        """The inner state without what `_unpacked` can restore, which is slow to carry."""
+        if not plays_by_scores(self.policy):
+            return state
+        return state._replace(counts=None, t=None, setting=None, held_back=None)
 
-    def _unpacked(self, state: Any, setting: Setting, t: jax.Array) -> Any:
+    def _unpacked(self, state: Any, statistics: ArmStatistics, t: jax.Array) -> Any:
+        """The inner state after `t` rewards. The wrapper's own `statistics` count every pull."""
+        if isinstance(self.policy, ScorePolicy) and isinstance(state, ArmStatistics):
+            state = state._replace(held_back=statistics.pulls + statistics.pending - state.pulls)
         if not plays_by_scores(self.policy):
             return state
         counts = jnp.where(self.full_information, t, state.pulls).astype(float)
-        return state._replace(counts=counts, t=t, setting=self._inner_setting(setting))
+        return state._replace(counts=counts, t=t, setting=self._inner_setting(statistics.setting))
 
     def _inner_scores(self, state: Any, arms: int, noise: ArmNoise) -> jax.Array:
         if plays_by_scores(self.policy):
-            return jnp.asarray(self.policy.score_arms(state, noise), float)
-        arm = self.policy.select(state, noise.key())
+            return guarded_scores(self.policy, state, noise)
+        arm = checked_arm(self.policy, state, noise.key())
         return jnp.where((arm >= 0) & (arm < arms), 1.0 * (jnp.arange(arms) == arm), jnp.nan)
 
     def score_arms(self, statistics: ArmStatistics, noise: ArmNoise) -> jax.Array:
         return self._inner_scores(self._told(statistics), statistics.setting.arms, noise)
+
+
+def _before(statistics: ArmStatistics, arm: jax.Array) -> ArmStatistics:
+    """A wrapper's statistics with the round and the pulls that they had when `arm` was chosen."""
+    pulled = jnp.arange(len(statistics.pulls)) == arm
+    return statistics._replace(t=statistics.t - 1, pulls=statistics.pulls - pulled)
 
 
 def _count(name: str, least: int, most: int, **keywords: Any) -> Any:
@@ -108,36 +126,66 @@ def _count(name: str, least: int, most: int, **keywords: Any) -> Any:
     return eqx.field(static=True, converter=checked, **keywords)
 
 
-class Batched(_Late):
-    """`policy`, told of its rewards only at the end of each batch of rounds.
+def _rising_rounds(ends: Any) -> tuple[int, ...] | None:
+    if ends is None:
+        return None
+    if np.ndim(ends) > 1 or not 0 < np.size(ends) <= _MOST_ENDS:
+        raise BadValue(
+            f"ends must list from 1 to {_MOST_ENDS:,} rounds, as in [100, 1000], got shape "
+            f"{np.shape(ends)}"
+        )
+    rounds = [checks.whole_number("each of ends", x, 1, checks.MAX_HORIZON) for x in np.ravel(ends)]
+    for earlier, later in itertools.pairwise(rounds):
+        if later <= earlier:
+            raise BadValue(
+                f"ends must rise strictly, got {later} after {earlier}; list the round at which "
+                "each batch ends, and not its size"
+            )
+    return tuple(rounds)
 
-    After t rounds it has been told of the first size * (t // size), in their order. Give either
-    `size`, or a number of `batches`, whose size is then T / batches, rounded up.
+
+class Batched(_Late):
+    """`policy`, told of its rewards only at the end of each batch of rounds, in their order.
+
+    Give exactly one of these:
+
+    - `size`: after t rounds it has been told of the first size * (t // size).
+    - `batches`: the same, with a size of T / batches, rounded up.
+    - `ends`: the rounds after which it is told, strictly rising. Those at or past T are ignored,
+      and the last batch ends at T.
     """
 
     size: int | None = _count("size", 1, 2**31 - 1, default=None)
     batches: int | None = _count("batches", 1, 2**31 - 1, default=None)
+    ends: tuple[int, ...] | None = eqx.field(
+        static=True, default=None, kw_only=True, converter=_rising_rounds
+    )
 
     shift_invariant: ClassVar[Any] = _SHIFT_INVARIANT
     symmetric: ClassVar[Any] = _SYMMETRIC
 
     def __check_init__(self) -> None:
-        if (self.size is None) == (self.batches is None):
+        if [self.size, self.batches, self.ends].count(None) != 2:
             raise BadValue(
-                f"Batched needs either size or batches, got size={self.size} and "
-                f"batches={self.batches}; give exactly one"
+                f"Batched needs exactly one of size, batches and ends, got size={self.size}, "
+                f"batches={self.batches} and ends={self.ends}"
             )
 
     @property
     def static_horizon(self) -> bool:  # type: ignore[override]
-        return self.policy.static_horizon or self.batches is not None
+        return self.policy.static_horizon or self.size is None
 
     @property
     def keeps_squares(self) -> bool:  # type: ignore[override]
         return plays_by_scores(self.policy) and self.policy.keeps_squares
 
-    def _size(self, setting: Setting) -> int:
-        return self.size or -(-int(setting.horizon) // int(self.batches or 1))
+    def _last_end(self, statistics: ArmStatistics) -> jax.Array:
+        """The round at which the latest finished batch ended, or 0."""
+        t, horizon = statistics.t, statistics.setting.horizon
+        if self.ends is None:
+            return t - t % (self.size or -(-int(horizon) // int(self.batches or 1)))
+        ends = np.minimum([*self.ends, horizon], horizon).astype(np.int32)
+        return jnp.where(ends <= t, ends, 0).max()
 
     def initial_memory(self, setting: Setting, key: jax.Array) -> tuple[Any, Any]:
         """An inner state that is told of each round at once, and a copy from the last batch's end.
@@ -148,24 +196,26 @@ class Batched(_Late):
         return state.memory if plays_by_scores(self.policy) else state, self._copy(state)
 
     def _copy(self, state: Any) -> dict[str, Any]:
-        """Scores that take no noise hold for the whole batch, and are then all that is needed."""
+        """What is kept for a whole batch: the inner scores if fixed, or else the state."""
         inner = self.policy
         if plays_by_scores(inner) and not (inner.recommend or inner.chance_of):
             noise = ArmNoise((jnp.uint32(0), jnp.uint32(0)), state.setting.arms)
-            scores = self._inner_scores(state, state.setting.arms, noise)
-            if not noise.is_used:
-                return {"scores": scores}
+
+            def scores(pending: jax.Array | None) -> jax.Array:
+                return guarded_scores(inner, state._replace(held_back=pending), noise)
+
+            if not (operations_on(scores, state.pulls) or noise.is_used):
+                return {"scores": scores(None)}
         return {"state": self._packed(state)}
 
     def _told(self, statistics: ArmStatistics) -> Any:
-        t = statistics.t - statistics.t % self._size(statistics.setting)
-        return self._unpacked(statistics.memory[1]["state"], statistics.setting, t)
+        return self._unpacked(statistics.memory[1]["state"], statistics, self._last_end(statistics))
 
     def next_memory(
         self, statistics: ArmStatistics, arm: jax.Array, reward: jax.Array, chance: Any = None
     ) -> tuple[Any, Any]:
         (current, copy), inner = statistics.memory, self.policy
-        late = self._chance(statistics._replace(t=statistics.t - 1), arm, chance)
+        late = self._chance(_before(statistics, arm), arm, chance)
         if plays_by_scores(inner):
             setting = self._inner_setting(statistics.setting)
             state = statistics._replace(setting=setting, memory=current)
@@ -173,7 +223,7 @@ class Batched(_Late):
             state = state._replace(memory=current)
         else:
             state = current = inner.update(current, arm, reward, **late)
-        is_end = statistics.t % self._size(statistics.setting) == 0
+        is_end = statistics.t == self._last_end(statistics)
         return current, jax.lax.cond(is_end, lambda: self._copy(state), lambda: copy)
 
     def score_arms(self, statistics: ArmStatistics, noise: ArmNoise) -> jax.Array:
@@ -209,13 +259,13 @@ class Delayed(_Late):
 
     def _told(self, statistics: ArmStatistics) -> Any:
         t = jnp.maximum(statistics.t - self.rounds, 0)
-        return self._unpacked(statistics.memory[0], statistics.setting, t)
+        return self._unpacked(statistics.memory[0], statistics, t)
 
     def next_memory(
         self, statistics: ArmStatistics, arm: jax.Array, reward: jax.Array, chance: Any = None
     ) -> tuple[Any, Any]:
         (old, ring), t, inner = statistics.memory, statistics.t, self.policy
-        before, size = statistics._replace(t=t - 1), np.uint32(self.rounds + 1)
+        before, size = _before(statistics, arm), np.uint32(self.rounds + 1)
         # The buffer has one spare row, so the write can come before the read and XLA need not copy
         # it.
         newest, oldest = ((t + x).astype(jnp.uint32) % size for x in (0, 1))
@@ -238,6 +288,7 @@ class Delayed(_Late):
         # twice as fast.
         state = inner._counted(self._told(before), arm, reward)
         total = jax.lax.cond(t % _SETTLES_EVERY == 0, state.total.settle, lambda: state.total)
-        state = state._replace(total=total)
+        pending = statistics.pulls + statistics.pending - state.pulls
+        state = state._replace(total=total, held_back=pending)
         memory = if_told(inner.next_memory(state, arm, reward, **late), old.memory)
         return self._packed(state._replace(memory=memory)), ring

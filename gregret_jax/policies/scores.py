@@ -13,14 +13,13 @@ import jax.numpy as jnp
 
 from gregret_jax._support import checks, generator
 from gregret_jax._support.arrays import PerArm, Real, over_axis
-from gregret_jax._support.declarations import keeps, owner, revoke
+from gregret_jax._support.declarations import is_library_code, keeps, owner, rewritten
 from gregret_jax._support.errors import BadType, BadValue
+from gregret_jax._support.nan_flow import decided_by_nan
 from gregret_jax._support.settings import usual_settings
 from gregret_jax._support.tracing import fingerprint, operations_on
 from gregret_jax._support.xla_hints import computed_once
 from gregret_jax.policies.base import (
-    FORMULAS,
-    STEPS,
     Policy,
     Setting,
     batch_shape,
@@ -30,6 +29,11 @@ from gregret_jax.policies.base import (
 from gregret_jax.policies.fields import leaves_of, one_of_batch
 from gregret_jax.policies.statistics import ArmNoise, ArmStatistics, Total, with_square
 from gregret_jax.rewards import Family
+
+# The optional methods of a `ScorePolicy` that the engines call. They stand in for all the others.
+_CALLED = {"initial_memory", "next_memory", "recommend", "chance_of"}
+#: What is selected if a NaN decides the choice.
+NO_ARM = -1
 
 
 def returned(policy: object, method: str, value: Any, shape: tuple[int, ...]) -> jax.Array:
@@ -119,7 +123,7 @@ class ScorePolicy(Policy):
         scores = checked_scores(self, state, (first, second))
         ranks = generator.tie_codes(len(scores)) * (word | 1)
         arm = jnp.where(scores == scores.max(), ranks, 0).argmax().astype(jnp.int32)
-        return jnp.where(jnp.isnan(scores).any(), -1, arm)
+        return jnp.where(jnp.isnan(scores).any(), NO_ARM, arm)
 
     @usual_settings()
     def update(
@@ -140,14 +144,40 @@ class ScorePolicy(Policy):
         counts = jnp.where(self.full_information, t, pulls).astype(float)
         total = state.total.plus(jnp.where(pulled | self.full_information, reward, 0))
         squares = with_square(state.total_of_squares, arm, reward)
-        return ArmStatistics(pulls, counts, total, t, state.setting, state.memory, squares)
+        return state._replace(
+            pulls=pulls, counts=counts, total=total, t=t, total_of_squares=squares
+        )
 
 
 def checked_scores(
     policy: ScorePolicy, statistics: ArmStatistics, seeds: tuple[jax.Array, jax.Array]
 ) -> jax.Array:
-    scores = policy.score_arms(statistics, ArmNoise(seeds, statistics.setting.arms))
-    return returned(policy, "score_arms", scores, statistics.pulls.shape).astype(float)
+    """`guarded_scores`, with the noise that these seeds give."""
+    return guarded_scores(policy, statistics, ArmNoise(seeds, statistics.setting.arms))
+
+
+def guarded_scores(policy: ScorePolicy, statistics: ArmStatistics, noise: ArmNoise) -> jax.Array:
+    """The policy's scores for the coming round. One that a NaN decided is NaN."""
+
+    def score(statistics: ArmStatistics) -> jax.Array:
+        scores = policy.score_arms(statistics, noise)
+        return returned(policy, "score_arms", scores, statistics.pulls.shape).astype(float)
+
+    if is_library_code(type(policy)):
+        return score(statistics)
+    scores, is_spoilt = decided_by_nan(score, statistics, never_nan=statistics.counts)
+    return scores if is_spoilt is False else jnp.where(is_spoilt, jnp.nan, scores)
+
+
+def checked_arm(policy: Policy, state: Any, key: jax.Array) -> jax.Array:
+    """The arm that the policy selects, or `NO_ARM` if a NaN decided it."""
+    arm, is_spoilt = decided_by_nan(policy.select, state, key)
+    if arm.shape or not jnp.issubdtype(arm.dtype, jnp.integer):
+        raise BadType(
+            f"{type(policy).__name__}.select must return one integer, got {arm.dtype} of shape "
+            f"{arm.shape}"
+        )
+    return jnp.where(is_spoilt, NO_ARM, arm.astype(jnp.int32))
 
 
 class IndexPolicy(ScorePolicy):
@@ -187,11 +217,6 @@ class BonusPolicy(IndexPolicy):
     monotone_bonus: ClassVar[bool] = False
     #: The same for an `arm_index` that is no sum. It must also never fall with the mean.
     monotone_index: ClassVar[bool] = False
-
-    def __init_subclass__(cls, **keywords: Any) -> None:
-        super().__init_subclass__(**keywords)
-        revoke(cls, "monotone_bonus", ("bonus", *FORMULAS), False)
-        revoke(cls, "monotone_index", ("bonus", *FORMULAS), False)
 
     @abc.abstractmethod
     def bonus(self, count: jax.Array, t: jax.Array, setting: Setting) -> jax.Array:
@@ -233,7 +258,7 @@ class EpochPolicy(BonusPolicy):
         ends, leads = statistics.memory
         starts = (jnp.arange(len(ends)) == arm) & leads & (count >= ends)
         ends = jnp.where(starts, count + length, ends)
-        scores = self._scores(statistics, ends)
+        scores = self._scores(statistics._replace(held_back=None), ends)
         return ends, scores == scores.max()
 
     def score_arms(self, statistics: ArmStatistics, noise: ArmNoise) -> jax.Array:
@@ -242,17 +267,17 @@ class EpochPolicy(BonusPolicy):
 
     def _scores(self, statistics: ArmStatistics, ends: jax.Array) -> jax.Array:
         scores = IndexPolicy.score_arms(self, statistics, None)  # type: ignore[arg-type]
-        return jnp.where(statistics.pulls < ends, jnp.inf, scores)
+        return jnp.where(statistics.pulls + statistics.pending < ends, jnp.inf, scores)
 
 
 def plays_by_scores(policy: Policy) -> TypeGuard[ScorePolicy]:
     """Whether its steps are still those of `ScorePolicy`, so that its scores say all."""
-    return keeps(type(policy), ScorePolicy, *STEPS)
+    return isinstance(policy, ScorePolicy) and rewritten(type(policy), ScorePolicy) <= _CALLED
 
 
 def recommendation(policy: Policy, state: Any, arms: int) -> jax.Array:
     """Each arm's share of the policy's recommendation, or NaN if that is not valid."""
-    found = jnp.asarray(policy.recommend(state))
+    found, is_spoilt = decided_by_nan(policy.recommend, state)
     if not found.ndim and jnp.issubdtype(found.dtype, jnp.integer):
         is_chosen = jnp.arange(arms) == found
     elif found.shape == (arms,):
@@ -262,7 +287,7 @@ def recommendation(policy: Policy, state: Any, arms: int) -> jax.Array:
             f"{type(policy).__name__}.recommend must return one integer, or a score for each arm; "
             f"got {found.dtype} of shape {found.shape}"
         )
-    return is_chosen / is_chosen.sum()
+    return jnp.where(jnp.any(is_spoilt), jnp.nan, is_chosen / is_chosen.sum())
 
 
 def is_symmetric(policy: Policy) -> bool:
@@ -277,8 +302,9 @@ def scores_each_arm_alone(policy: Policy) -> bool:
 
 def plays_as(policy: Policy, base: type) -> bool:
     """Whether it plays as this base class does, by its own `arm_index` and nothing else."""
-    formulas = (name for name in FORMULAS if name != "arm_index")
-    if policy.full_information or policy.static_horizon or not keeps(type(policy), base, *formulas):
+    if not isinstance(policy, base) or policy.full_information or policy.static_horizon:
+        return False
+    if rewritten(type(policy), base) - {"arm_index", "unpulled_index", "recommend"}:
         return False
     return isinstance(policy, IndexPolicy) and policy.unpulled_index() is None
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 
-from gregret_jax._support import checks
+from gregret_jax._support import checks, generator
 from gregret_jax._support.arrays import Real
 from gregret_jax.policies.base import Setting
 from gregret_jax.policies.fields import option, parameter
@@ -98,22 +98,26 @@ class ExploreThenCommit(ScorePolicy):
         return jnp.minimum(usual if self.m is None else self.m, 2e9).astype(jnp.int32)
 
     def initial_memory(self, setting: Setting, key: jax.Array) -> Any:
-        """Under late feedback the pulls do not show a commitment, so this marks its arms."""
-        return jnp.zeros(setting.arms, bool) if setting.late_feedback else None
+        """Under late feedback: the arm that it is committed to, and ranks for breaking a tie."""
+        if not setting.late_feedback:
+            return None
+        seeds = generator.words_of(generator.stirred(key))
+        ranks = generator.hashed(seeds, jnp.arange(setting.arms))
+        return jnp.zeros(setting.arms, bool), ranks
 
     def next_memory(self, statistics: ArmStatistics, arm: jax.Array, reward: jax.Array) -> Any:
-        if (chosen := statistics.memory) is None:
+        if statistics.memory is None:
             return None
+        chosen, ranks = statistics.memory
         is_explored = statistics.pulls.min() >= self._pulls_each(statistics.setting)
-        best = is_explored & (statistics.means == statistics.means.max())
-        # If several arms tied for the best mean, commit to the first one that is pulled again.
-        kept = jnp.where(chosen[arm], jnp.arange(len(chosen)) == arm, chosen)
-        return jnp.where(chosen.any(), kept, best)
+        is_best = statistics.means == statistics.means.max()
+        is_best &= ranks == jnp.where(is_best, ranks, 0).max()
+        return jnp.where(is_explored & ~chosen.any(), is_best, chosen), ranks
 
     def score_arms(self, statistics: ArmStatistics, noise: ArmNoise) -> jax.Array:
-        pulls, setting = statistics.pulls, statistics.setting
+        pulls, setting = statistics.pulls + statistics.pending, statistics.setting
         if setting.late_feedback:
-            return jnp.where(statistics.memory, jnp.inf, pulls.min() - pulls)
+            return jnp.where(statistics.memory[0], jnp.inf, pulls.min() - pulls)
         each = self._pulls_each(setting)
         this_pass = statistics.t // setting.arms
         exploring = jnp.where(pulls > this_pass, -jnp.inf, 0)
@@ -134,22 +138,25 @@ class SuccessiveElimination(ScorePolicy):
     shift_invariant: ClassVar[bool] = True
     symmetric: ClassVar[bool] = True
 
-    def initial_memory(self, setting: Setting, key: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The arms that are left, and those of them that may be pulled next."""
-        return jnp.ones(setting.arms, bool), jnp.ones(setting.arms, bool)
+    def initial_memory(self, setting: Setting, key: jax.Array) -> jax.Array:
+        """A mask of the arms that are left."""
+        return jnp.ones(setting.arms, bool)
 
     def next_memory(
         self, statistics: ArmStatistics, arm: jax.Array, reward: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
-        pulls, setting, (left, waiting) = statistics.pulls, statistics.setting, statistics.memory
-        waiting &= jnp.arange(len(pulls)) != arm
+    ) -> jax.Array:
+        pulls, setting, left = statistics.pulls, statistics.setting, statistics.memory
         means = jnp.where(left, statistics.means, -jnp.inf)
         radius = setting.sigma * jnp.sqrt(self.a * jnp.log(setting.horizon) / pulls)
         survivors = means + radius >= (means - radius).max()
-        mid_pass, next_pass = waiting.any(), survivors
-        if setting.late_feedback:
-            next_pass &= pulls == jnp.where(survivors, pulls, pulls.max()).min()
-        return jnp.where(mid_pass, left, survivors), jnp.where(mid_pass, waiting, next_pass)
+        is_mid_pass = (left & ~_pulled_least(left, pulls)).any()
+        return jnp.where(is_mid_pass, left, survivors)
 
     def score_arms(self, statistics: ArmStatistics, noise: ArmNoise) -> jax.Array:
-        return jnp.where(statistics.memory[1], 0, -jnp.inf)
+        is_due = _pulled_least(statistics.memory, statistics.pulls + statistics.pending)
+        return jnp.where(is_due, 0, -jnp.inf)
+
+
+def _pulled_least(left: jax.Array, pulls: jax.Array) -> jax.Array:
+    """A mask of the arms that have the fewest pulls among those `left`."""
+    return left & (pulls == jnp.where(left, pulls, jnp.iinfo(pulls.dtype).max).min())

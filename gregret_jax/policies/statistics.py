@@ -8,6 +8,7 @@ from jax.typing import ArrayLike
 
 from gregret_jax._support import generator
 from gregret_jax._support.errors import BadType
+from gregret_jax._support.nan_flow import HIDES_NO_NAN
 from gregret_jax.policies.base import Setting
 
 
@@ -46,6 +47,8 @@ class ArmStatistics(NamedTuple):
         sums, means: `[arms]`, of the observed rewards. The mean of an unobserved arm is 0.
         squares: `[arms]`, the sums of their squares, if the policy declares `keeps_squares`.
         t: the number of rounds played, as an integer.
+        pending: `[arms]`, as integers: the pulls whose rewards `Batched` or `Delayed` still holds
+            back. They are not in `pulls`, `counts` or `t`. Outside a wrapper it is 0.
         setting: the `Setting`, with the sigma that the policy assumes.
         memory: whatever the policy's `initial_memory` and `next_memory` keep.
     """
@@ -57,6 +60,12 @@ class ArmStatistics(NamedTuple):
     setting: Setting
     memory: Any
     total_of_squares: Total | None = None
+    #: `pending`, or None outside a wrapper, where carrying zeros would slow each round.
+    held_back: jax.Array | None = None
+
+    @property
+    def pending(self) -> jax.Array:
+        return jnp.zeros_like(self.pulls) if self.held_back is None else self.held_back
 
     @property
     def sums(self) -> jax.Array:
@@ -122,6 +131,7 @@ class ArmNoise:
         below_one = jnp.minimum(generator.fine_uniform(self._words()), 1 - 2.0**-24)
         return -jnp.log(-jnp.log1p(-below_one))
 
+    @jax.named_scope(HIDES_NO_NAN)
     def beta(self, wins: ArrayLike, losses: ArrayLike, small_shapes: bool = True) -> jax.Array:
         """A draw for each arm from Beta(1 + wins, 1 + losses), or NaN if a shape is not positive.
 
@@ -133,12 +143,14 @@ class ArmNoise:
         odds = generator.gamma(self._fresh_seeds(), *map(_at_least_one, (above, below)))
         return odds / (1 + odds)
 
+    @jax.named_scope(HIDES_NO_NAN)
     def gamma(self, shape: ArrayLike, small_shapes: bool = True) -> jax.Array:
         """A draw for each arm from Gamma(shape) with a rate of 1. The rest is as for `beta`."""
         if small_shapes:
             return jnp.exp(self.log_gamma(shape))
         return generator.gamma(self._fresh_seeds(), _at_least_one(self._each(shape)))
 
+    @jax.named_scope(HIDES_NO_NAN)
     def log_gamma(self, shape: ArrayLike) -> jax.Array:
         """The logarithm of such a draw, which under a tiny shape could itself round to 0."""
         shapes = jnp.where(self._each(shape) > 0, shape, jnp.nan)

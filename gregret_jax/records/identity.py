@@ -4,6 +4,7 @@ The library's own are known by their names, which no release of it or of JAX cha
 known by their traced programs and their numbers, and not by their names.
 """
 
+import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,9 +12,11 @@ import jax
 import numpy as np
 
 from gregret_jax import naming
+from gregret_jax._support.bytecode import bytecode_digest
 from gregret_jax._support.declarations import is_library_code
 from gregret_jax._support.tracing import digest_of, fingerprint
 from gregret_jax.engines.identity import family_fingerprint, policy_fingerprint
+from gregret_jax.estimation.runs import Runs
 from gregret_jax.objectives.base import Loss, Objective
 from gregret_jax.policies import BonusPolicy, Policy
 from gregret_jax.policies.base import is_library_policy
@@ -44,11 +47,30 @@ def policy_identity(policy: Policy, arms: int, family: Family, horizon: int) -> 
 
 def g_identity(g: Loss) -> str:
     if isinstance(g, Objective):
-        return naming.describe(g) if g.is_built_in else g.identity()
+        if g.is_built_in:
+            return naming.describe(g)
+        return g.identity() if is_library_code(type(g)) else _own_objective_identity(g)
     if is_library_code(type(g)):
         return naming.describe(g, defaults=False)
     with jax.enable_x64(True):
         return fingerprint(g, 0.0).digest
+
+
+def _own_objective_identity(objective: Objective) -> str:
+    """A digest of a user's objective, whose NumPy code cannot be traced.
+
+    Beside the bytecode it holds the terms of some made-up runs, which show a change in a file too.
+    """
+    random = np.random.default_rng(0)
+    pulls = random.multinomial(1000, random.dirichlet(np.ones(3), 256))
+    sums = random.random(pulls.shape) * pulls
+    runs = Runs(pulls, sums, np.array([0, 0.1, 0.5]), None, None, None, None, 1000, "scan", sums)
+    terms = None
+    # A `Timed` cannot score such runs. Any other fault shows when real ones are scored.
+    with contextlib.suppress(Exception):
+        terms = np.float32(objective.checked_terms(objective.outcomes(runs)))
+    fields = {name: x for name, x in vars(objective).items() if name != "g"}
+    return digest_of([objective.identity(), bytecode_digest([type(objective), fields]), terms])
 
 
 def prior_identity(prior: Callable) -> str:

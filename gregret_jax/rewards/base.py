@@ -26,7 +26,7 @@ from gregret_jax._support.arrays import (
     namespace,
     once_differentiable,
 )
-from gregret_jax._support.declarations import is_library_code, keeps, revoke
+from gregret_jax._support.declarations import is_library_code, keeps, rewritten_since
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax._support.settings import usual_settings
 from gregret_jax._support.tracing import repeatable_fingerprint
@@ -40,8 +40,7 @@ _DEPENDENTS = {
     "sample_and_score": _DRAWS,
     "draw_noise": _DRAWS[:2],
     "reward_from": _DRAWS[:2],
-    "subgaussian": (*_DRAWS, "support"),
-    **dict.fromkeys(("sample_sum", "divergence", "normal_rewards", "family_name"), _DRAWS),
+    **dict.fromkeys(("sample_sum", "divergence", "family_name"), _DRAWS),
     **dict.fromkeys(("log_density", "log_likelihood_ratio", "log_density_ratio"), _DRAWS),
 }
 #: The most rewards that `draw` returns.
@@ -90,13 +89,20 @@ class RewardFamily(eqx.Module):
             "sigma" in vars(x) for x in cls.__mro__[: cls.__mro__.index(RewardFamily)]
         ):
             raise BadType(f"{cls.__name__} has rewards beyond a unit range; declare its sigma")
+        if not keeps(cls, RewardFamily, "gaps"):
+            raise BadType(
+                f"{cls.__name__} must not rewrite gaps; to charge them otherwise, pass a g"
+            )
+        for name in "normal_rewards", "subgaussian":
+            if getattr(cls, name) and rewritten_since(cls, name):
+                setattr(cls, name, getattr(RewardFamily, name))
         for name, formulas in _DEPENDENTS.items():
-            if getattr(cls, name) is not getattr(RewardFamily, name):
-                revoke(cls, name, formulas, getattr(RewardFamily, name))
-        if not keeps(cls, RewardFamily, "reward_from"):
-            revoke(cls, "sample", ("draw_noise", "reward_from"), _sample_in_two_steps)
-            if keeps(cls, RewardFamily, "sample", "sample_and_score"):
-                cls.sample = _sample_in_two_steps  # type: ignore[method-assign]
+            if rewritten_since(cls, name).intersection(formulas):
+                setattr(cls, name, getattr(RewardFamily, name))
+        is_stale = rewritten_since(cls, "sample") & {"draw_noise", "reward_from"}
+        is_missing = keeps(cls, RewardFamily, "sample", "sample_and_score")
+        if (is_stale or is_missing) and not keeps(cls, RewardFamily, "reward_from"):
+            cls.sample = _sample_in_two_steps  # type: ignore[method-assign]
 
     @usual_settings()
     def __post_init__(self) -> None:

@@ -119,6 +119,13 @@ class Family:
             return lookup.build(self.kind, self.samples)
         return self.from_means(np.clip([0.5] * (self.arms or 2), *self.kind.support), 1.0)
 
+    def examples(self, sigma: ArrayLike, mean_range: tuple[float, float] = (0, 1)) -> Bandit:
+        """A bandit for each distinct sigma, with its means spread over the range."""
+        if self.samples:
+            return self.template()
+        means = np.linspace(*np.clip(mean_range, *self.kind.support), (self.arms or 5) + 2)
+        return self.from_means(means[None, 1:-1], np.unique(sigma))
+
     def from_means(self, means: ArrayLike, sigma: ArrayLike | None) -> Bandit:
         return assuming(lookup.build(self.kind, means, **self._keywords(sigma)), sigma)
 

@@ -16,7 +16,7 @@ from gregret_jax.bounds.certified.lower import lower_certificate
 from gregret_jax.bounds.certified.upper import upper_certificate
 from gregret_jax.evaluator import Report
 from gregret_jax.exact.computed import RTOL
-from gregret_jax.objectives.base import Loss
+from gregret_jax.objectives.base import Loss, objective_of
 from gregret_jax.policies import Policy
 from gregret_jax.problem import Problem
 from gregret_jax.search.result import WorstCase
@@ -77,10 +77,17 @@ def checked(
 
 
 def check_upper(worst: WorstCase, report: Report) -> None:
-    upper, regrets = worst.upper_certificate, report.outcomes
-    if upper is None or worst.regret <= upper.value or (regrets < 0).any():
+    """Raise if the result is significantly above its certificate, whatever the objective."""
+    upper, outcomes = worst.upper_certificate, report.outcomes
+    if upper is None or worst.regret <= upper.value:
         return
-    least = lower_limit(regrets, _FALSE_ALARM) if regrets.size else worst.regret * (1 - RTOL)
+    if not outcomes.size:
+        least = worst.regret * (1 - RTOL)
+    elif (outcomes >= 0).all() and objective_of(worst.g).is_a_mean:
+        least = lower_limit(outcomes, _FALSE_ALARM)
+    else:
+        is_sure = len(outcomes) >= _FEWEST_RUNS and not worst.dominated
+        least = worst.regret - _STANDARD_ERRORS * worst.stderr if is_sure else -np.inf
     if least > upper.value * (1 + 1e-5):
         raise _contradiction(worst, "above", upper)
 

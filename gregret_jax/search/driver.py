@@ -13,6 +13,7 @@ from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax._support.settings import long_call, usual_settings
 from gregret_jax.bounds.catalogue import verdicts_on
 from gregret_jax.engines.choice import checked_horizon
+from gregret_jax.engines.trust import false_declaration
 from gregret_jax.estimation.ahead import compiling_ahead
 from gregret_jax.estimation.declarations import symmetry_fault
 from gregret_jax.estimation.effort import Effort
@@ -28,6 +29,7 @@ from gregret_jax.policies.declarations import shift_fault
 from gregret_jax.problem import Problem
 from gregret_jax.rewards import Rewards
 from gregret_jax.rewards.base import require_likelihood
+from gregret_jax.rewards.laws import law_fault
 from gregret_jax.search import bracket, exact, sampled
 from gregret_jax.search.budget import FINAL_RUNS, MAX_STARTS, MAX_STEPS, Budget
 from gregret_jax.search.climb import batched, default_optimizer
@@ -178,15 +180,15 @@ def search(
 
 
 def _check_declarations(policy: Policy, problem: Problem) -> None:
-    """A false one would hide instances from the search."""
-    kind, fault = type(policy), None
-    is_centred = policy.shift_invariant and problem.family.kind.normal_rewards
-    if is_centred and user_declares(policy, "shift_invariant"):
-        fault = shift_fault(policy, problem)
-    if not fault and policy.symmetric and user_declares(policy, "symmetric"):
-        fault = symmetry_fault(policy, problem)
+    """Raise if a user's declaration is false, since it would hide instances from the search."""
+    is_normal = problem.family.kind.normal_rewards
+    fault = law_fault(problem.examples) if is_normal else None
+    if is_normal and policy.shift_invariant and user_declares(policy, "shift_invariant"):
+        fault = fault or shift_fault(policy, problem)
+    if policy.symmetric and user_declares(policy, "symmetric"):
+        fault = fault or symmetry_fault(policy, problem)
     if fault:
-        raise BadValue(f"{kind.__name__} makes a false declaration: {fault}")
+        raise false_declaration(fault)
 
 
 def _checked_starts(starts: int | ArrayLike, pieces: Pieces, problem: Problem) -> int | np.ndarray:

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from gregret_jax import naming
+from gregret_jax import __version__, naming
 from gregret_jax._support.errors import BadValue
 from gregret_jax._support.tracing import digest_of
 from gregret_jax.bounds.certified.certificate import Certificate, Prior
@@ -29,6 +30,8 @@ FORMAT_VERSION, _RIVAL = 2, "against_"
 _PLAIN = ("horizon", "regret", "stderr", "final_runs", "engine", "settled", "attained", "dominated")
 _SIDES = ("lower_certificate", "upper_certificate")
 _PROBES = 32
+# Traces and bytecode can be compared only if the same versions made them.
+_TRACER = f"{jax.__version__}, gregret-jax {__version__}, python 3.{sys.version_info.minor}"
 _UNCHECKED = "its hypotheses hold, which the release that saved it did not establish"
 
 
@@ -140,7 +143,7 @@ def fields_in(
 
 def _traces(bandit: Any, horizon: int, **policies: Any) -> dict[str, str]:
     """Of the user's code. A callback's trace differs even from itself, and is left out."""
-    found = {"jax": jax.__version__}
+    found = {"jax": _TRACER}
     if isinstance(bandit, Absent):
         return found
     family = Family.of(bandit)
@@ -154,12 +157,12 @@ def _traces(bandit: Any, horizon: int, **policies: Any) -> dict[str, str]:
 
 
 def g_check(g: Loss, horizon: int, gaps: np.ndarray) -> dict[str, Any]:
-    """What tells this g from another. A trace is exact, but holds for one release of JAX."""
+    """What tells this g from another. A trace is exact, but holds for one set of versions."""
     probes = np.append(np.unique(gaps)[-_PROBES:], gaps.max() * np.geomspace(1e-3, 1, _PROBES))
     values = objective_of(g).table(probes, np.round(np.geomspace(1, horizon, 8)))
     # A g with a callback has a new identity each time, so its trace cannot be checked later.
     trace = identity if (identity := g_identity(g)) == g_identity(g) else None
-    return {"values": values.ravel().tolist(), "trace": trace, "jax": jax.__version__}
+    return {"values": values.ravel().tolist(), "trace": trace, "jax": _TRACER}
 
 
 def _is_the_saved_g(g: Loss, header: dict[str, Any], gaps: np.ndarray) -> bool:

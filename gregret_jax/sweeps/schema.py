@@ -91,6 +91,7 @@ def _settings(name: str, value: Any) -> list[Any]:
     """An axis of numbers, or else of words or truth values, which the parameter itself checks."""
     values = [value] if isinstance(value, Mapping | PerArm) else _listed(name, value)
     is_words = all(isinstance(x, bool) or (isinstance(x, str) and x[:1].isalpha()) for x in values)
+    is_words |= any(isinstance(x, str) and ":" in x for x in values)
     return list(dict.fromkeys(values)) if is_words else _axis(name, value)
 
 
@@ -145,7 +146,14 @@ class NamedKeys(Keys):
 
 
 def _named(value: Any) -> Any:
-    return NamedKeys.model_validate(value) if isinstance(value, Mapping) else value
+    if not isinstance(value, Mapping):
+        return value
+    if str(value.get("name")).strip().lower() == "batched" and "ends" in value:
+        # One list of rounds is one setting. Several lists, or several texts, are an axis.
+        ends = _listed("ends", value["ends"])
+        rows = ends if all(isinstance(x, str | list | tuple) for x in ends) else [ends]
+        value = {**value, "ends": [":".join(map(str, np.ravel(row))) for row in rows]}
+    return NamedKeys.model_validate(value)
 
 
 class InstanceKeys(TableKeys):

@@ -4,16 +4,13 @@ Each function raises `NotApplicable` if its hypothesis is false. It returns the 
 left: the user's declarations that passed a test which is no proof.
 """
 
-from gregret_jax._support.declarations import is_users_claim
+from gregret_jax._support.declarations import as_built_in, is_users_claim
 from gregret_jax._support.errors import NotApplicable
-from gregret_jax.estimation.declarations import law_fault, law_of
 from gregret_jax.policies import BonusPolicy, Policy
 from gregret_jax.policies.base import user_declares
 from gregret_jax.policies.declarations import monotony_fault, shift_fault
 from gregret_jax.problem import Problem
-
-_DRAWS = ("sample", "sample_and_score", "draw_noise", "reward_from")
-_LAW = (*_DRAWS, "normal_rewards", "family_name", "subgaussian", "support")
+from gregret_jax.rewards.laws import law_fault, law_of
 
 
 def monotone_bonus(policy: BonusPolicy, problem: Problem) -> tuple[str, ...]:
@@ -22,7 +19,7 @@ def monotone_bonus(policy: BonusPolicy, problem: Problem) -> tuple[str, ...]:
         return ()
     fault, is_proved = monotony_fault(policy, problem)
     if fault:
-        raise NotApplicable(f"in {name}, {fault}")
+        raise NotApplicable(fault)
     return () if is_proved else (f"{name}'s bonus is monotone",)
 
 
@@ -31,13 +28,13 @@ def shift_invariance(policy: Policy, problem: Problem) -> tuple[str, ...]:
     if not user_declares(policy, "shift_invariant"):
         return ()
     if fault := shift_fault(policy, problem):
-        raise NotApplicable(f"{name} is not shift-invariant: {fault}")
+        raise NotApplicable(f"the policy is not shift-invariant: {fault}")
     return (f"{name} is shift-invariant",)
 
 
 def reward_law(problem: Problem) -> tuple[str, ...]:
-    if not is_users_claim(problem.family.kind, *_LAW):
+    if as_built_in(problem.family.kind):
         return ()
-    if fault := law_fault(problem):
+    if fault := law_fault(problem.examples):
         raise NotApplicable(fault)
-    return (f"{problem.family.kind.__name__}'s rewards are {law_of(problem)}",)
+    return (f"{problem.family.kind.__name__}'s rewards are {law_of(problem.examples)}",)

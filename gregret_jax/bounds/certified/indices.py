@@ -55,10 +55,9 @@ def bonus_ranges(policy: BonusPolicy, problem: Problem, counts: np.ndarray) -> n
 
     enclosure = None if is_read else Enclosure(bonus, 2, f"{type(policy).__name__}'s bonus")
     low, high = np.full((2, len(most)), [[np.inf], [-np.inf]])
-    for rounds in np.array_split(
-        np.column_stack([first, last]), -(-len(first) * len(most) // 2**20)
-    ):
-        start, stop = rounds[:, :1], rounds[:, 1:]
+    at_once = max(2**20 // len(most), 1)
+    for row in range(0, len(first), at_once):
+        start, stop = first[row : row + at_once, None], last[row : row + at_once, None]
         top = horizon if is_steady else stop - arms + 1
         cell = np.minimum(fewest, top), np.minimum(most, top)
         ends = enclosure(cell, (start, stop)) if enclosure else [index(0.0, cell[0], start)] * 2

@@ -12,6 +12,7 @@ from gregret_jax.bounds.conditions import Condition, needs
 from gregret_jax.objectives.survey import require_zero_at_zero
 from gregret_jax.objectives.transforms import G, losses
 from gregret_jax.rewards.base import Bandit, check_bandit, is_subgaussian, largest_sigma
+from gregret_jax.rewards.laws import law_fault
 
 # Below this, sigma^2 / gap^2 could overflow.
 _SMALLEST_GAP = 1e-100
@@ -71,17 +72,25 @@ def assumed_sigma(of_policy: ArrayLike | None, of_noise: ArrayLike) -> tuple[np.
     return assumed, needs(assumed >= noise, message, assumed, noise)
 
 
-def has_a_constant(kind: type[Bandit]) -> Condition:
-    is_open = kind.subgaussian is None
-    why = "; if sigma is their constant, declare subgaussian = True" * is_open
-    return needs(
-        is_subgaussian(kind),
-        f"{kind.__name__} rewards are not {'known to be ' * is_open}subgaussian{why}",
-    )
+def has_a_constant(bandit: Bandit) -> Condition:
+    """The condition that its rewards are subgaussian with the constant sigma."""
+    name = type(bandit).__name__
+    if is_subgaussian(type(bandit)):
+        return needs_its_law(bandit)
+    if bandit.subgaussian is None:
+        cure = "if sigma is their constant, declare subgaussian = True"
+        return needs(False, f"{name} rewards are not known to be subgaussian; {cure}")
+    return needs(False, f"{name} rewards are not subgaussian")
+
+
+def needs_its_law(bandit: Bandit) -> Condition:
+    """The condition that a user's family passes the test of its law."""
+    fault = law_fault(bandit)
+    return needs(fault is None, fault or "")
 
 
 def subgaussian_constant(bandit: Bandit) -> Real:
-    if failure := has_a_constant(type(bandit)).failure:
+    if failure := has_a_constant(bandit).failure:
         raise NotApplicable(failure)
     return largest_sigma(bandit)
 

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 
 from gregret_jax._support.arrays import Real, over_axis
-from gregret_jax._support.errors import BadType
 from gregret_jax._support.generator import random_words
 from gregret_jax._support.tracing import operations_on, split_at_last
 from gregret_jax._support.xla_hints import computed_once
@@ -19,6 +18,7 @@ from gregret_jax.engines.pulled import FEW_ARMS, Pulled, pulled_arm
 from gregret_jax.policies import ArmStatistics, BonusPolicy, Setting
 from gregret_jax.policies.scores import (
     adds_its_bonus,
+    checked_arm,
     checked_scores,
     ignores_t,
     plays_as,
@@ -62,12 +62,7 @@ class _BySteps:
         return fold_in_all(self._streams.select, rounds)
 
     def choose(self, runs: Playing, keys: Any, wanted: Any) -> Pulled:
-        arms = self._layout.each_run(self._kind.select, runs.own, keys, axis=self._axis)
-        if arms.shape != keys.shape or not jnp.issubdtype(arms.dtype, jnp.integer):
-            raise BadType(
-                f"{self._kind.__name__}.select must return one integer, got "
-                f"{arms.dtype} of shape {jnp.moveaxis(arms, self._axis, 0).shape[1:]}"
-            )
+        arms = self._layout.each_run(checked_arm, runs.own, keys, axis=self._axis)
         return pulled_arm(arms if wanted is None else jnp.where(wanted, arms, -1), runs.pulls)
 
     def learn(self, runs: Playing, pulled: Pulled, observed: jax.Array, keys: Any) -> Any:

@@ -42,9 +42,7 @@ class _Shortlist(NamedTuple):
 
 def suits_a_shortlist(layout: Layout, trusts_monotony: bool) -> bool:
     """Only on Gaussian arms. Rewards with few values leave more arms tied than a list can hold."""
-    program = layout.program
-    is_centred = program.family.kind.normal_rewards and program.outline.shift_invariant
-    if len(layout.lanes.means) < MANY_ARMS or not (is_centred and has_parts(layout)):
+    if len(layout.lanes.means) < MANY_ARMS or not (layout.program.is_centred and has_parts(layout)):
         return False
     return trusts_monotony or ignores_t(*layout.first(layout.assumed_setting(jnp.ones(()))))
 

@@ -1,0 +1,63 @@
+"""Know Python code that cannot be traced by its bytecode, and by every value that it names."""
+
+import hashlib
+import io
+import pickle
+import sys
+import types
+import uuid
+from typing import Any
+
+# Code from these packages is known by its name alone.
+_LIBRARIES = {*sys.stdlib_module_names, "gregret_jax", "equinox", "jax", "numpy", "pandas", "scipy"}
+
+
+def bytecode_digest(thing: Any) -> str:
+    """A digest of an object and all the code and data behind it. Comments do not enter it.
+
+    If some part cannot be read, the digest is new each time, and so matches nothing.
+    """
+    content = io.BytesIO()
+    try:
+        _Spelling(content).dump(thing)
+    except Exception:
+        return uuid.uuid4().hex
+    return hashlib.sha256(content.getvalue()).hexdigest()
+
+
+class _Spelling(pickle.Pickler):
+    """A pickler that writes out the user's classes, functions and modules, and not their names."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        # Without the memo, equal values give equal bytes whether or not they are one object.
+        self.fast = True
+        self._seen: list[Any] = []
+
+    def persistent_id(self, thing: Any) -> Any:
+        if isinstance(thing, types.CodeType):
+            return [thing.co_code, thing.co_names, thing.co_consts]
+        if isinstance(thing, property | staticmethod | classmethod):
+            return [getattr(thing, name, None) for name in ("fget", "__func__")]
+        if not isinstance(thing, type | types.FunctionType | types.ModuleType):
+            return None
+        home = getattr(thing, "__module__", thing.__name__)
+        if str(home).partition(".")[0] in _LIBRARIES or thing in self._seen:
+            return thing.__name__
+        self._seen.append(thing)
+        if isinstance(thing, types.FunctionType):
+            cells = [cell.cell_contents for cell in thing.__closure__ or ()]
+            read = [thing.__globals__.get(name) for name in _names_in(thing.__code__)]
+            return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, cells, read]
+        members = [x for x in vars(thing).items() if x[0] == "__call__" or not _is_hidden(x[0])]
+        return [getattr(thing, "__bases__", ()), members]
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(("__", "_abc_"))
+
+
+def _names_in(code: types.CodeType) -> list[str]:
+    """The global names that a function may read, also in the functions inside it."""
+    inner = (x for x in code.co_consts if isinstance(x, types.CodeType))
+    return [*code.co_names, *(name for each in inner for name in _names_in(each))]
