@@ -1,5 +1,6 @@
 """Bonuses without t, each as a policy and as NumPy code, and plain ways to find their pulls."""
 
+import collections
 import itertools
 
 import jax.numpy as jnp
@@ -37,18 +38,24 @@ class Shaped(gr.BonusPolicy):
 
 def plain_pulls(bonus, means, sigmas, horizon, runs, seed):
     """`[runs, arms]`"""
+    return collections.deque(plain_rounds(bonus, means, sigmas, horizon, runs, seed), 1).pop()
+
+
+def plain_rounds(bonus, means, sigmas, horizon, runs, seed):
+    """The pulls after each round from K on, in one array that is changed in place."""
     random, rows = np.random.default_rng(seed), np.arange(runs)
     means, sigmas = np.broadcast_arrays(means, sigmas)
     sums = random.normal(means, sigmas, (runs, len(means)))
     pulls, bonuses = np.ones(sums.shape, int), bonus(np.arange(1, horizon + 1))
     indices = sums + bonuses[0]
+    yield pulls
     for _ in range(horizon - len(means)):
         arms = indices.argmax(axis=1)
         sums[rows, arms] += random.normal(means[arms], sigmas[arms])
         pulls[rows, arms] += 1
         counts = pulls[rows, arms]
         indices[rows, arms] = sums[rows, arms] / counts + bonuses[counts - 1]
-    return pulls
+        yield pulls
 
 
 def pulls_by_quadrature(bonus, means, sigmas):

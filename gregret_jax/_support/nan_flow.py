@@ -36,7 +36,7 @@ def decided_by_nan(function: Callable, *arguments: Any, never_nan: Any = None) -
         return jnp.asarray(function(*arguments)), False
     program = trace(lambda *x: jnp.asarray(function(*x)), *arguments)
     [(real, other)] = _run(program, [_Pair(x, x) for x in jax.tree.leaves(arguments)], never_nan)
-    return real, False if real is other else real != other
+    return jnp.asarray(real), False if real is other else real != other
 
 
 def _run(program: Any, arguments: list[_Pair], never_nan: Any = None) -> list[_Pair]:

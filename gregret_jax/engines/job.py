@@ -18,9 +18,6 @@ from gregret_jax.policies.fields import leaves_of
 from gregret_jax.rewards import Bandit, Family
 from gregret_jax.rewards.base import largest_sigma, unchecked, varying_fields
 
-#: Ratios under `alternatives` are costly, and are added up for this many rounds an arm at least.
-WEIGHED_PULLS = 64
-
 
 class Lanes(NamedTuple):
     """The numbers that differ by lane. The last axis is the flat batch, or a tile's lanes."""
@@ -33,20 +30,23 @@ class Lanes(NamedTuple):
     sigma: Array
     #: `[1 + others, arms, lanes]`: the true means, and others whose likelihood is to be added up.
     alternatives: Array | None = None
+    #: The last round for which that is needed. It is the same in every lane.
+    weighed_until: Array | None = None
 
 
 class Tilt(NamedTuple):
-    """For importance sampling, each run draws from other `means` up to its round `until`.
+    """For importance sampling, each run draws from other `means` between two of its rounds.
 
     The lanes are on the last axis. The driver changes the means at a stop, so an engine plays
     such runs as it does any others.
     """
 
     means: Array
+    after: Array
     until: Array
 
     def means_up_to(self, stop: Array, true_means: Array) -> Array:
-        is_tilted = (stop <= self.until)[..., None, :]
+        is_tilted = ((self.after < stop) & (stop <= self.until))[..., None, :]
         return namespace(self, stop, true_means).where(is_tilted, self.means, true_means)
 
 

@@ -6,11 +6,12 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
-from gregret_jax._support.arrays import Array, namespace
+from gregret_jax._support.arrays import Array, is_traced, namespace
 from gregret_jax._support.display import with_error
 from gregret_jax._support.errors import BadValue
 from gregret_jax._support.markup import Shown
 from gregret_jax.objectives.base import Objective
+from gregret_jax.objectives.transforms import losses
 
 # The standard error is flagged as rough if three things hold. First, fewer effective runs than this
 # carry the variance.
@@ -125,10 +126,29 @@ def sectioned_error(objective: Objective, outcomes: Array, weights: Array | None
     return xp.std(values, axis=-1, ddof=1) / parts**0.5
 
 
-def at_least(estimate: Estimate, sectioned: Array) -> Estimate:
-    """With the sectioned error where that is far larger. It is the noisier of the two."""
-    xp = namespace(estimate, sectioned)
-    stderr = xp.where(sectioned > 2 * estimate.stderr, sectioned, estimate.stderr)[()]
+def unseen_error(objective: Objective, played: Any, outcomes: Array) -> Array:
+    """Where all runs agree, how far one run of the other kind would move the value. Elsewhere 0.
+
+    This is the error of runs for which no pilot could look for a rare event. `played` is some of
+    the `Runs` whose `outcomes` these are.
+    """
+    xp, runs = namespace(outcomes), outcomes.shape[-1]
+    widest = 1.0 if is_traced(played.gaps) else float(played.gaps.max())
+    gaps = played.gaps.max(axis=-2) if played._is_from_a_prior else played.gaps
+    largest = losses(objective.profile(played.horizon, widest), gaps).max(axis=-1, keepdims=True)
+    worst = largest * objective.checked_charges(played)[..., :1, :].sum(axis=-1)
+    terms = objective.checked_terms(outcomes)
+    with_one = objective.checked_terms(xp.where(np.arange(runs) == 0, worst, outcomes))
+    # If every run is already of the worst kind, the other kind costs nothing.
+    without = objective.checked_terms(xp.where(np.arange(runs) == 0, 0, outcomes))
+    moves = (xp.abs((other - terms).mean(axis=-1)) for other in (with_one, without))
+    return xp.where((terms == terms[..., :1]).all(axis=-1), xp.maximum(*moves), 0)
+
+
+def at_least(estimate: Estimate, rougher: Array) -> Estimate:
+    """The estimate with a rougher error in place of its own, where that is far larger."""
+    xp = namespace(estimate, rougher)
+    stderr = xp.where(rougher > 2 * estimate.stderr, rougher, estimate.stderr)[()]
     return Estimate(estimate.mean, stderr, estimate.dominated)
 
 

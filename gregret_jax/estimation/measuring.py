@@ -18,8 +18,9 @@ from gregret_jax.estimation.estimate import (
     linearised,
     sectioned_error,
     summarize,
+    unseen_error,
 )
-from gregret_jax.estimation.sampler import PILOT_RUNS, Progress, Sampler
+from gregret_jax.estimation.sampler import PILOT_RUNS, Progress, Sampler, can_weigh
 from gregret_jax.evaluator import Report
 
 # The first batch has this share of the plain runs that were asked for, since control variates may
@@ -70,7 +71,7 @@ class Tally:
             if self._controls is not None:
                 known = scale * controls(bandit, played)
                 self._controls.append(sampler.pooled(known)[*beside, :, :])
-            self.engine = played.engine
+            self.engine, self._latest = played.engine, played
         self.runs = max(runs, self.runs)
 
     def _weighted_outcomes(self) -> tuple[Array, Array | None]:
@@ -95,7 +96,11 @@ class Tally:
         found = summarize(quiet, *large_error)
         before = found if quiet is samples else summarize(samples, *large_error)
         found = Estimate(found.mean, found.stderr, found.dominated | before.dominated)
-        return at_least(found, sectioned_error(self._objective, *self._weighted_outcomes()))
+        sampler, (outcomes, weights) = self._sampler, self._weighted_outcomes()
+        if sampler.checkpoints is None and not can_weigh(sampler.policy, sampler.example):
+            played = sampler.pooled_runs(self._latest)
+            found = at_least(found, unseen_error(self._objective, played, outcomes))
+        return at_least(found, sectioned_error(self._objective, outcomes, weights))
 
     def report(self) -> Report:
         (samples, quiet), (outcomes, weights) = self.samples(), self._weighted_outcomes()

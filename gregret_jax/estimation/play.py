@@ -36,7 +36,14 @@ from gregret_jax.objectives.timed import Timed
 from gregret_jax.policies.base import Policy, batch_shape, check_support, weights_hint
 from gregret_jax.policies.fields import modules_of
 from gregret_jax.rewards import Family
-from gregret_jax.rewards.base import Bandit, arm_sigmas, check_bandit, is_valid, largest_sigma
+from gregret_jax.rewards.base import (
+    Bandit,
+    arm_sigmas,
+    check_bandit,
+    has_density,
+    is_valid,
+    largest_sigma,
+)
 
 MAX_RESULT_ENTRIES = 400_000_000
 
@@ -44,10 +51,10 @@ MAX_RESULT_ENTRIES = 400_000_000
 class Tilting(NamedTuple):
     """How each run's means are moved for importance sampling, and what its weight will need."""
 
-    #: `[*batch, runs, arms]`, in force up to the round `until`, `[*batch, runs]`.
+    #: `[*batch, runs, arms]`, in force in the rounds (start, end] of `window`, `[*batch, runs, 2]`.
     shift: Array
-    until: Array
-    #: The rounds at which to record the evidence, among them every `until`.
+    window: Array
+    #: The rounds at which to record the evidence, among them every start and end but 0.
     ends: np.ndarray
     #: `[*batch, others, arms]`: shifts whose likelihood the engine must add up, if sums miss it.
     others: Array | None
@@ -168,12 +175,15 @@ def play(
     counts = float(horizon) if policy.full_information else outcome.pulls
     centre = xp.asarray(bandit.means).max(axis=-1)[..., None, None] if centred else 0.0
     rewards_centre = xp.expand_dims(centre, -1) if policy.full_information else centre
+    centred_sums = None
     if traced:
         residuals, sums = (
             outcome.sums - counts * means[..., None, :],
             outcome.sums + counts * centre,
         )
         rewards = outcome.trajectory and outcome.trajectory[1] + rewards_centre
+        if bandit.normal_rewards:
+            centred_sums = outcome.sums - counts * means.max(axis=-1)[..., None, None]
     else:
         # In place, since these are the largest arrays that the library holds.
         residuals, sums = (
@@ -211,6 +221,8 @@ def play(
         if metered is None or checkpoints is None
         else metered[..., as_asked, :],
         _timed=tuple(each.identity() for each in timed),
+        _centred_sums=centred_sums,
+        _has_density=has_density(type(bandit)),
         _sigma=xp.asarray(largest_sigma(bandit)) if can_lose_an_arm else None,
     )
     return played._noting(_digest=digest, arm_names=names)
@@ -218,13 +230,15 @@ def play(
 
 def _tilted(numbers: Numbers, tilting: Tilting, means: Array, shape: tuple[int, ...]) -> Numbers:
     xp, means = namespace(tilting, means), means[..., None, :]
-    until = flat_batch(tilting.until, shape).astype(numbers.horizon.dtype)
-    numbers = numbers._replace(tilt=Tilt(flat_batch(means + tilting.shift, shape, 1), until))
+    window = flat_batch(tilting.window, shape, 1).astype(numbers.horizon.dtype)
+    numbers = numbers._replace(tilt=Tilt(flat_batch(means + tilting.shift, shape, 1), *window))
     if tilting.others is None:
         return numbers
     shifts = xp.concatenate([0 * tilting.others[..., :1, :], tilting.others], axis=-2)
     alternatives = flat_batch(means + shifts, shape[:-1], 2)
-    return numbers._replace(lanes=numbers.lanes._replace(alternatives=alternatives))
+    until = np.full(alternatives.shape[-1], tilting.ends[-1], numbers.horizon.dtype)
+    lanes = numbers.lanes._replace(alternatives=alternatives, weighed_until=until)
+    return numbers._replace(lanes=lanes)
 
 
 def _plus(total: Any, counts: Any, each: Any) -> np.ndarray:
@@ -299,9 +313,9 @@ def _check_outcome(policy: Policy, bandit: Bandit, outcome: Outcome, horizon: in
         raise BadValue(f"{type(policy).__name__}.recommend gave NaN or an arm out of range; fix it")
     if (outcome.pulls.sum(axis=-1) != horizon).any():
         raise BadValue(
-            f"{type(policy).__name__} did not play {horizon:,} valid rounds; look for a NaN that "
-            "reaches its choice of an arm (as from 0 / 0 or an overflow), an arm out of range, or "
-            f"a bonus declared monotone that is not{_hint_on_late_rewards(policy)}"
+            f"{type(policy).__name__} did not play {horizon:,} valid rounds; look for a NaN index "
+            "or another NaN that reaches its choice (as from 0 / 0 or an overflow), an arm out of "
+            f"range, or a bonus declared monotone that is not{_hint_on_late_rewards(policy)}"
         )
 
 

@@ -20,6 +20,7 @@ from gregret_jax.estimation.estimate import (
     linearised,
     sectioned_error,
     summarize,
+    unseen_error,
     widened,
 )
 from gregret_jax.objectives.base import Loss, Objective, objective_of, regret_of
@@ -86,6 +87,9 @@ class Runs(eqx.Module, Shown):
     _timed: tuple[str, ...] = eqx.field(repr=False, default=(), static=True)
     # `[*batch]`, for Gaussian arms under bandit feedback.
     _sigma: Array | None = eqx.field(repr=False, default=None)
+    # `centred_sums`, where they hold digits that `reward_sums` have lost.
+    _centred_sums: Array | None = eqx.field(repr=False, default=None)
+    _has_density: bool = eqx.field(repr=False, default=True, static=True)
 
     # These are not fields, so that they stay out of the pytree. See `_noting`.
     arm_names: ClassVar[tuple[str, ...] | None] = None
@@ -96,6 +100,14 @@ class Runs(eqx.Module, Shown):
     def counts(self) -> Array:
         """How many rewards of each arm were observed: `pulls`, or under full information all."""
         return 0 * self.pulls + self.horizon if self._sees_every_arm else self.pulls
+
+    @property
+    def centred_sums(self) -> Array:
+        """`reward_sums` with one constant taken from every reward, for comparing the arms.
+
+        Under `jit`, float32 cannot tell apart the sums of Gaussian rewards that are far from 0.
+        """
+        return self.reward_sums if self._centred_sums is None else self._centred_sums
 
     @property
     def _is_from_a_prior(self) -> bool:
@@ -154,6 +166,8 @@ class Runs(eqx.Module, Shown):
             is_weighted = sample.is_weighted[..., None] if so_far else sample.is_weighted
             true_error = sample.spread(objective, so_far) / self.pulls.shape[-2] ** 0.5
             return widened(plain, sample.estimate(objective, so_far), true_error, is_weighted)
+        if not (so_far or objective.is_sum):
+            return at_least(plain, unseen_error(objective, self, objective.outcomes(self)))
         if self._sigma is None or so_far or objective.additive_g is None:
             return plain
         unseen = swaps.unseen_pulls(self.gaps, self.pulls, self._swap_rarity)[..., None, :]
@@ -217,11 +231,9 @@ class Sample(NamedTuple):
         """At the horizon, or at each checkpoint."""
         given = self._outcomes(objective, so_far)
         estimate = summarize(linearised(objective, *given))
-        return (
-            estimate
-            if objective.is_a_mean
-            else at_least(estimate, sectioned_error(objective, *given))
-        )
+        if not (so_far or self.played._has_density):
+            estimate = at_least(estimate, unseen_error(objective, self.played, given[0]))
+        return at_least(estimate, sectioned_error(objective, *given))
 
     def spread(self, objective: Objective, so_far: bool) -> Array:
         """The standard deviation of a plain run's term, from these weighted ones."""

@@ -234,7 +234,9 @@ class Sampler:
 
         Given a `start`, more runs improve it. Disasters that add only `negligible` need no tilts.
         """
-        runs = range(-4 * PILOT_RUNS, -PILOT_RUNS) if start else range(-PILOT_RUNS, 0)
+        # An objective that is no sum has more tilts, and each of them needs a few runs.
+        size = PILOT_RUNS if self._is_sum else 4 * PILOT_RUNS
+        runs = range(-4 * size, -size) if start else range(-size, 0)
         sample, _, ratios, unfitted = self._draw(key, runs, start.chances if start else None, True)
         xp, ratios = namespace(ratios), self.pooled(ratios)
         unfitted = unfitted.mean(axis=0) if isinstance(self.instances, Pilot) else unfitted

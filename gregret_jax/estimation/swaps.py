@@ -18,6 +18,8 @@ from gregret_jax.estimation.estimate import Estimate
 _SEEN_RUNS = 10
 # ... and they add more than this multiple of it to the mean.
 _UNSEEN_SHARE = 1.0
+# An arm's disasters count as seen if the runs show this share of the pulls that they should add.
+_SEEN_SHARE = 0.1
 _AT_ONCE = 2**21
 
 
@@ -40,13 +42,18 @@ def unseen_pulls(gaps: Array, pulls: Array, rarity: Callable[[slice], Array]) ->
     size = max(_AT_ONCE * runs // pulls.size, 1) if xp is np else runs
     expected: Any = 0
     added: Any = 0
+    seen: Any = 0
     for block in (slice(start, start + size) for start in range(0, runs, size)):
         counts = xp.maximum(pulls[..., block, :].astype(float), 1)
         # If a worse arm had drawn the best arm's rewards, it would have had that arm's pulls.
         handed = xp.maximum(_of_the_best(gaps, counts) - counts, 0) * (gaps[..., None, :] > 0)
         chances = xp.exp(-rarity(block)) * (handed > 0)
         expected, added = expected + chances.sum(axis=-2), added + (chances * handed).sum(axis=-2)
-    return (expected < _SEEN_RUNS) * added / runs
+        seen = seen + xp.maximum(counts - _of_the_best(gaps, counts), 0).sum(axis=-2)
+    # Near a tie, a worse arm takes the best one's pulls in some of these very runs, and the
+    # standard error allows for that already.
+    is_unseen = (expected < _SEEN_RUNS) & (seen < _SEEN_SHARE * added)
+    return is_unseen * added / runs
 
 
 def widened(estimate: Estimate, unseen_regret: Array) -> Estimate:

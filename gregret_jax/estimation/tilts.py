@@ -1,9 +1,10 @@
 """The laws that importance sampling draws from: a mixture of tilts of the instance.
 
-A tilt lowers the better arms, or raises one worse arm, or both, up to some round. Each disaster
+A tilt lowers the better arms, or raises worse ones, or both, for a window of rounds. Each disaster
 starts with such luck. docs/importance-sampling.md has the method.
 """
 
+import itertools
 import math
 from types import ModuleType
 
@@ -13,7 +14,6 @@ import numpy as np
 from gregret_jax._support import checks
 from gregret_jax._support.arrays import Array
 from gregret_jax._support.declarations import keeps
-from gregret_jax.engines.job import WEIGHED_PULLS
 from gregret_jax.estimation.likelihood import Likelihood
 from gregret_jax.estimation.play import Tilting
 from gregret_jax.rewards.base import Bandit, RewardFamily, arm_sigmas, is_subgaussian
@@ -25,10 +25,16 @@ _UNFITTED_SHARE, _FITTING_STEPS = 0.12, 3
 _DEPTHS = 10
 # The rounds at which a tilt can end, in multiples of K.
 _EARLY_ENDS = 1, 2, 3, 4, 5, 7, 10, 14, 20, 30, 50, 70, 100, 200, 500
-# For each tilt with a lucky arm: how far below the best mean the better arms and the lucky arm are
-# moved, in units of its gap.
+# For each tilt that raises arms: how far below the best mean the better arms and the raised ones
+# are moved, and the widest gap that is raised. All are in units of the rival's gap.
+# These raise one lucky arm, which is chosen at random.
 _MEETINGS = np.array([[0, 0], [0.25, 0.25], [0.5, 0.5], [0.8, 0.8], [1, 0], [0, -0.6]])
-_TILTS = _DEPTHS + len(_MEETINGS)
+_MEETINGS = np.column_stack([_MEETINGS, np.full(len(_MEETINGS), np.inf)])
+# These raise all the near rivals at once, as it takes to lose a phase of a policy that drops arms.
+_OVERTAKINGS = np.array([[0.5, 0.5, 1], [0.5, 0.5, np.inf], [0.67, 0.67, 1.2], [0.8, 0.8, 1.8]])
+# If each reward must be weighed, which is slow, tilts end within this many rounds for each arm: for
+# a sum over the pulls, and for any other objective.
+_WEIGHED_FOR_A_SUM, _WEIGHED_OTHERWISE = 64, 1024
 _LUCKY_SHARE = 0.45
 # A tilt is tried if its Kullback-Leibler divergence from the instance is between `_LEAST_NATS` and
 # log T + `_SPARE_NATS`, and under `_MOST_NATS`.
@@ -39,15 +45,27 @@ _ROOM = 0.98
 _HUGE = 75.0
 
 
-def tilt_ends(arms: int, horizon: int) -> np.ndarray:
-    """Close together early on, where a policy that commits does so."""
+def early_windows(arms: int, horizon: int) -> np.ndarray:
+    """Rows of (0, end). The ends are close together early on, where a policy commits."""
     factors = np.append(_EARLY_ENDS, 1000 * 8.0 ** np.arange(15))
-    return np.unique(np.minimum(arms * factors, horizon)).astype(np.int64)
+    ends = np.unique(np.minimum(arms * factors, horizon)).astype(np.int64)
+    return np.column_stack([0 * ends, ends])
+
+
+def late_windows(arms: int, horizon: int) -> np.ndarray:
+    """Rows of (start, end), for a policy whose last decisions rest on its latest rewards alone.
+
+    They are the later phases of halving the arms, and the last half, quarter and eighth of the run.
+    """
+    phases = np.linspace(0, 1, (arms - 1).bit_length() + 1)[1:]
+    shares = [*itertools.pairwise(phases), (1 / 2, 1), (3 / 4, 1), (7 / 8, 1)]
+    windows = np.unique(np.round(np.multiply(shares, horizon)).astype(np.int64), axis=0)
+    return windows[(windows[:, 0] > 0) & (windows[:, 0] < windows[:, 1])]
 
 
 def numbers_a_run(arms: int, horizon: int) -> int:
     """About how many a weighted run takes while it is weighed."""
-    return len(tilt_ends(arms, horizon)) * (_TILTS + 6 * arms)
+    return len(early_windows(arms, horizon)) * (_DEPTHS + len(_MEETINGS) + 6 * arms)
 
 
 def needs_each_reward(bandit: Bandit) -> bool:
@@ -55,23 +73,35 @@ def needs_each_reward(bandit: Bandit) -> bool:
 
 
 class Tilts:
-    """Of a batch of instances. Chances have an entry for each end and tilt, and a last for none."""
+    """Of a batch of instances. Chances list each window and tilt, and then no tilt at all."""
 
     def __init__(
         self, bandit: Bandit, losses: Array, horizon: int, xp: ModuleType, is_sum: bool = True
     ) -> None:
         """`losses` are the arms', by which the likeliest costly rivals are chosen.
 
-        If the objective `is_sum` over pulls, an event far rarer than 1 / T cannot matter.
+        If the objective `is_sum` over pulls, an event far rarer than 1 / T cannot matter, and one
+        that comes late costs little.
         """
         nats = math.log(horizon) + _SPARE_NATS if is_sum else _MOST_NATS
-        last = min(horizon, WEIGHED_PULLS * bandit.arms) if needs_each_reward(bandit) else horizon
-        self._xp, self._ends = xp, tilt_ends(bandit.arms, last)
+        weighed = (_WEIGHED_FOR_A_SUM if is_sum else _WEIGHED_OTHERWISE) * bandit.arms
+        last = min(horizon, weighed) if needs_each_reward(bandit) else horizon
+        self._xp, self._windows, raises = xp, early_windows(bandit.arms, last), _MEETINGS
+        if not is_sum:
+            self._windows = np.vstack([self._windows, late_windows(bandit.arms, last)])
+            raises = np.vstack([_OVERTAKINGS, _MEETINGS])
+        #: The rounds at which a window starts or ends.
+        self._stops = np.setdiff1d(self._windows, 0)
+        #: How many tilts, from the first, make all their shifts. The rest raise one lucky arm.
+        self._joint = _DEPTHS + len(raises) - len(_MEETINGS)
         given = bandit.means, bandit.gaps, arm_sigmas(bandit), losses
         means, gaps, sigmas, losses = xp.broadcast_arrays(*(xp.asarray(x, float) for x in given))
         rivals = _rivals(xp, gaps, xp.abs(losses), sigmas.max(axis=-1, keepdims=True))
-        #: `[tilts, *batch, arms]`. All that are negative apply, and one of those that are positive.
-        self._shifts = _shifts(xp, type(bandit), means, gaps, sigmas, rivals, horizon)
+        #: `[tilts, *batch, arms]`
+        self._shifts = _shifts(xp, type(bandit), means, gaps, sigmas, rivals, horizon, raises)
+        is_joint = _by_tilt(np.arange(len(self._shifts)) < self._joint, gaps)
+        #: A mask of the shifts that every run under a tilt has.
+        self._is_shared = (self._shifts < 0) | is_joint
         divergences, self._factors = (self._shifts / sigmas) ** 2 / 2, None
         if not needs_each_reward(bandit):
             terms = Likelihood(bandit).terms(means, self._shifts)
@@ -80,22 +110,26 @@ class Tilts:
         self.unfitted = self._unfitted(divergences, rivals[..., 0], nats)
 
     def _unfitted(self, divergences: Array, rival: Array, most_nats: float) -> Array:
-        """Even over the ends at which each tilt is rare, and yet not too rare to matter."""
+        """Even over the windows in which each tilt is rare, and yet not too rare to matter."""
         xp, shifts, arms = self._xp, self._shifts, self._shifts.shape[-1]
-        lucky = xp.where(shifts > 0, divergences, xp.inf).min(axis=-1)
-        each = (divergences * (shifts < 0)).sum(axis=-1) + xp.where(lucky < xp.inf, lucky, 0)
-        nats = each[..., None] * (self._ends / arms).astype(float)
+        lucky = xp.where((shifts > 0) & ~self._is_shared, divergences, xp.inf).min(axis=-1)
+        each = (divergences * self._is_shared).sum(axis=-1) + xp.where(lucky < xp.inf, lucky, 0)
+        starts, ends = self._windows.T
+        nats = each[..., None] * ((ends - starts) / arms).astype(float)
         # An arm that is lowered well below its rival is soon no longer pulled, so its divergence
         # stops growing.
         is_dropped = (shifts.max(axis=-1) <= 0) & (-shifts.min(axis=-1) > 1.15 * rival)
-        is_short = (nats < most_nats) | (self._ends == self._ends[0])
+        is_short = (nats < most_nats) | (ends == ends[0])
         # If the family gives no likelihood terms, the divergence is only a lower bound, so no tilt
         # is ruled out as too mild.
         is_rare = nats > (0 if self._factors is None else _LEAST_NATS)
-        allowed = is_rare & (is_short | is_dropped[..., None])
-        shares = np.where(np.arange(_TILTS) < _DEPTHS, 1 - _LUCKY_SHARE, _LUCKY_SHARE)
-        shares /= np.repeat([_DEPTHS, len(_MEETINGS)], [_DEPTHS, len(_MEETINGS)])
-        chances = xp.moveaxis(allowed / xp.maximum(allowed.sum(axis=-1, keepdims=True), 1), 0, -1)
+        allowed = xp.moveaxis(is_rare & (is_short | is_dropped[..., None]), 0, -1)
+        sizes = [_DEPTHS, self._joint - _DEPTHS, len(_MEETINGS)]
+        # It is not known which arms are still pulled late on, so every overtaking is tried there.
+        is_tried_late = np.repeat([False, True, False], sizes) & (xp.moveaxis(each, 0, -1) > 0)
+        allowed = xp.where(starts[:, None] > 0, is_tried_late[..., None, :], allowed)
+        shares = np.repeat([1 - _LUCKY_SHARE, 1, _LUCKY_SHARE], sizes) / np.repeat(sizes, sizes)
+        chances = allowed / xp.maximum(allowed.sum(axis=-2, keepdims=True), 1)
         chances = (chances * shares).reshape(*chances.shape[:-2], -1)
         total = chances.sum(axis=-1, keepdims=True)
         chances = (1 - PLAIN_SHARE) * chances / xp.maximum(total, 1e-9)
@@ -105,29 +139,34 @@ class Tilts:
         """From two uniform numbers for each run, `[2, *batch, runs]`."""
         xp = self._xp
         chosen = (xp.cumsum(chances[..., :-1], -1)[..., None, :] <= uniforms[0][..., None]).sum(-1)
+        window, tilt = xp.divmod(chosen, len(self._shifts))
         table = xp.moveaxis(self._shifts, 0, -2)
         table = xp.broadcast_to(table, (*chosen.shape[:-1], *table.shape[-2:]))
-        shift = xp.take_along_axis(table, (chosen % _TILTS)[..., None], axis=-2)
+        shift = xp.take_along_axis(table, tilt[..., None], axis=-2)
         places = xp.cumsum(shift > 0, axis=-1)
         is_lucky = places == xp.floor(uniforms[1][..., None] * places[..., -1:]) + 1
-        until = xp.asarray(np.append(self._ends, 0))[chosen // _TILTS]
+        shift = xp.where((shift < 0) | is_lucky | (tilt[..., None] < self._joint), shift, 0)
+        rounds = xp.asarray(np.vstack([self._windows, [0, 0]]))[window]
         others = xp.moveaxis(self._shifts, 0, -2) if self._factors is None else None
-        return Tilting(xp.where((shift < 0) | is_lucky, shift, 0), until, self._ends, others)
+        return Tilting(shift, rounds, self._stops, others)
 
     def ratios(self, evidence: Array) -> Array:
         """Each run's likelihood under each tilt, over that under the instance."""
-        xp, (*batch, runs, ends, parts, arms) = self._xp, evidence.shape
+        xp, (starts, ends) = self._xp, np.searchsorted(self._stops, self._windows).T
+        if (is_late := self._windows[:, :1, None] > 0).any():
+            evidence = evidence[..., ends, :, :] - is_late * evidence[..., starts, :, :]
+        *batch, runs, windows, parts, arms = evidence.shape
         shifts = xp.moveaxis(self._shifts, 0, -2)
         # Products of matrices, since NumPy is slow to add along an axis as short as the arms.
-        evidence = evidence.reshape(*batch, runs * ends, parts, arms)
+        evidence = evidence.reshape(*batch, runs * windows, parts, arms)
         if self._factors is None:
-            logs = xp.einsum("...rta,...ta->...rt", evidence, 1.0 * (shifts < 0))
+            logs = xp.einsum("...rta,t...a->...rt", evidence, 1.0 * self._is_shared)
         else:
-            factors = xp.moveaxis(self._factors * (self._shifts < 0), (0, 1), (-3, -1))
-            flat = evidence.reshape(*batch, runs * ends, -1)
+            factors = xp.moveaxis(self._factors * self._is_shared, (0, 1), (-3, -1))
+            flat = evidence.reshape(*batch, runs * windows, -1)
             logs = flat @ factors.reshape(*factors.shape[:-3], parts * arms, -1)
-        columns = [logs[..., :_DEPTHS]]
-        for tilt in range(_DEPTHS, _TILTS):
+        columns = [logs[..., : self._joint]]
+        for tilt in range(self._joint, len(self._shifts)):
             if self._factors is None:
                 by_arm = evidence[..., tilt, :]
             else:
@@ -189,7 +228,9 @@ def _shifts(
     sigmas: Array,
     rivals: Array,
     horizon: int,
+    raises: np.ndarray,
 ) -> Array:
+    """How far each tilt moves each mean: first the depths, and then a row for each of `raises`."""
     (low, high), first = kind.support, rivals[..., :1]
     rivals = rivals[..., np.arange(_DEPTHS) % 2]
     # The shifts range from under the rival's gap, for a long unlucky spell, to several sigma, for
@@ -207,16 +248,23 @@ def _shifts(
     deepest = xp.minimum(deepest, room * height)
     ratio = xp.clip(0.6 * rivals / (deepest + 1e-30), 1e-4, 0.5)
     depths = xp.concatenate(
-        [deepest * ratio ** np.linspace(0, 1, _DEPTHS), first * _MEETINGS[:, 0]], -1
+        [deepest * ratio ** np.linspace(0, 1, _DEPTHS), first * raises[:, 0]], -1
     )
     # Infinity marks the tilts that have no lucky arm.
-    lucky = xp.concatenate([xp.full_like(rivals, xp.inf), first * _MEETINGS[:, 1]], axis=-1)
-    rivals = xp.concatenate([rivals, first * np.ones(len(_MEETINGS))], axis=-1)
+    lucky = xp.concatenate([xp.full_like(rivals, xp.inf), first * raises[:, 1]], axis=-1)
+    rivals = xp.concatenate([rivals, first * np.ones(len(raises))], axis=-1)
     depths, lucky, rivals = (xp.moveaxis(x, -1, 0)[..., None] for x in (depths, lucky, rivals))
     shifts = xp.where(gaps < rivals, xp.minimum(gaps - depths, 0), xp.maximum(gaps - lucky, 0))
+    reach = _by_tilt(np.append(np.full(_DEPTHS, np.inf), raises[:, 2]), gaps)
+    shifts = xp.where(gaps / reach <= rivals, shifts, 0)
     shifts = xp.clip(shifts, room * (low - means), _ROOM * (high - means))
     # An arm whose mean is at the end of its range always pays the same, so it is not tilted.
     return xp.where((means > low) & (means < high) & (rivals > 0), shifts, 0)
+
+
+def _by_tilt(values: np.ndarray, gaps: Array) -> np.ndarray:
+    """A value for each tilt, shaped to broadcast against `[tilts, *batch, arms]`."""
+    return values.reshape(-1, *[1] * gaps.ndim)
 
 
 def lattice(xp: ModuleType, key: jax.Array, numbers: np.ndarray) -> Array:

@@ -39,7 +39,7 @@ class SimpleRegret(Objective):
             is_chosen = runs.pulls == runs.pulls.max(axis=-1, keepdims=True)
         else:
             means = xp.where(
-                runs.counts > 0, runs.reward_sums / xp.maximum(runs.counts, 1), -xp.inf
+                runs.counts > 0, runs.centred_sums / xp.maximum(runs.counts, 1), -xp.inf
             )
             best = means.max(axis=-1, keepdims=True)
             is_chosen = means >= best - _ROUNDINGS * xp.finfo(best.dtype).eps * xp.abs(best)

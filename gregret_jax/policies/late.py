@@ -181,10 +181,11 @@ class Batched(_Late):
 
     def _last_end(self, statistics: ArmStatistics) -> jax.Array:
         """The round at which the latest finished batch ended, or 0."""
-        t, horizon = statistics.t, statistics.setting.horizon
+        t = statistics.t
+        horizon: Any = statistics.setting.horizon
         if self.ends is None:
             return t - t % (self.size or -(-int(horizon) // int(self.batches or 1)))
-        ends = np.minimum([*self.ends, horizon], horizon).astype(np.int32)
+        ends = np.array([*(x for x in self.ends if x < horizon), horizon], np.int32)
         return jnp.where(ends <= t, ends, 0).max()
 
     def initial_memory(self, setting: Setting, key: jax.Array) -> tuple[Any, Any]:

@@ -2,32 +2,32 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import jax
 import jax.numpy as jnp
 
 from gregret_jax._support import checks, generator
 from gregret_jax._support.arrays import Real
+from gregret_jax._support.special import stirling_error
 from gregret_jax.policies.divergence import kl
 from gregret_jax.policies.fields import parameter
 from gregret_jax.policies.scores import ScorePolicy
 from gregret_jax.policies.statistics import ArmNoise, ArmStatistics
 
-# On Bernoulli arms: the most redraws, which are tried only if another arm is within this many
-# standard errors of the leader.
-_REDRAWS, _NEAR = 24, 2.5
 # Marsaglia's sampler for a normal tail is used from this many standard errors on, where its
 # envelope's mass is below 1.
 _TAIL = 0.4
+
+#: From fresh noise to whether a challenger was found, and that arm's mask.
+Attempt: TypeAlias = Callable[[ArmNoise], tuple[jax.Array, jax.Array]]
 
 
 class TopTwoThompson(ScorePolicy):
     """Draw from the posterior. Pull the leader with chance beta, or else draw until another leads.
 
     Russo, "Simple Bayesian Algorithms for Best-Arm Identification". The posteriors are those of
-    `Thompson()`. On Gaussian arms the challenger has exactly that law. On Bernoulli arms, where
-    24 draws would not find one, it comes from normal posteriors that are as far apart.
+    `Thompson()`. The challenger has exactly that law, however long drawing again would take.
     """
 
     beta: Real = parameter("beta", 0.5, checks.share, tune=(0.1, 0.9))
@@ -42,23 +42,12 @@ class TopTwoThompson(ScorePolicy):
             means = statistics.means
             sds = statistics.setting.sigma * jax.lax.rsqrt(jnp.maximum(counts, 1))
             is_leader = _leads(means + sds * noise.normal())
-            lags = _of(is_leader, means) - means
-            is_found = noise.flip(self.beta) | (counts == 0).any()
-            chosen = _normal_challenger(lags, sds, is_leader, is_found, is_leader, noise)
-            return jnp.where(counts == 0, jnp.inf, 1.0 * chosen)
-
-        def redrawn(noise: ArmNoise) -> tuple[jax.Array, jax.Array]:
-            leads = _leads(noise.beta(wins, counts - wins, small_shapes=False))
-            return ~(leads & is_leader).any(), leads
-
+            attempt = _normal_attempt(_of(is_leader, means) - means, sds, is_leader)
+            is_done = noise.flip(self.beta) | (counts == 0).any()
+            return jnp.where(counts == 0, jnp.inf, _until_found(attempt, is_done, is_leader, noise))
         is_leader = _leads(noise.beta(wins, counts - wins, small_shapes=False))
-        means = (1 + wins) / (2 + counts)
-        sds = jnp.sqrt(means * (1 - means) / (3 + counts))
-        errors = _errors_behind(means, 2 + counts, is_leader)
-        redraws = _REDRAWS * (jnp.where(is_leader, jnp.inf, errors).min() < _NEAR)
-        found = _until_found(redrawn, noise.flip(self.beta), is_leader, noise, redraws)
-        lags = errors * jnp.hypot(sds, _of(is_leader, sds))
-        return 1.0 * _normal_challenger(lags, sds, is_leader, *found, noise)
+        attempt = _beta_attempt(1 + wins, 1 + counts - wins, is_leader)
+        return 1.0 * _until_found(attempt, noise.flip(self.beta), is_leader, noise)
 
 
 def _leads(draws: jax.Array) -> jax.Array:
@@ -71,43 +60,73 @@ def _of(mask: jax.Array, values: jax.Array) -> jax.Array:
     return jnp.where(mask, values, 0).sum()
 
 
-def _errors_behind(means: jax.Array, counts: jax.Array, is_leader: jax.Array) -> jax.Array:
-    """The signed root of twice the evidence that an arm's Bernoulli mean is not the leader's."""
-    mean, count = _of(is_leader, means), _of(is_leader, counts)
-    pooled = (count * mean + counts * means) / (count + counts)
-
-    def to_pooled(p: jax.Array) -> jax.Array:
-        return kl(p, pooled) + kl(1 - p, 1 - pooled)
-
-    evidence = count * to_pooled(mean) + counts * to_pooled(means)
-    return jnp.sign(mean - means) * jnp.sqrt(2 * jnp.maximum(evidence, 0))
-
-
 def _until_found(
-    attempt: Callable, is_found: jax.Array, chosen: jax.Array, noise: ArmNoise, most: Any
-) -> tuple[jax.Array, jax.Array]:
-    """`attempt` takes fresh noise, and gives whether it found an arm, and that arm's mask."""
-    key = noise.key()
+    attempt: Attempt, is_found: jax.Array, chosen: jax.Array, noise: ArmNoise
+) -> jax.Array:
+    """The mask of the first arm that an attempt finds, or `chosen` if it `is_found` already."""
+    key, arms = noise.key(), len(chosen)
 
     def again(carry: tuple) -> tuple:
-        return carry[0] + 1, *attempt(ArmNoise(generator.random_words(key, carry[0]), len(chosen)))
+        return carry[0] + 1, *attempt(ArmNoise(generator.random_words(key, carry[0]), arms))
 
+    # The limit is met only by NaN rewards, which are reported elsewhere.
     first = jnp.int32(0), is_found, chosen
-    return jax.lax.while_loop(lambda x: ~x[1] & (x[0] < most), again, first)[1:]
+    return jax.lax.while_loop(lambda x: ~x[1] & (x[0] < 200 * arms), again, first)[2]
 
 
-def _normal_challenger(
-    lags: jax.Array,
-    sds: Any,
-    is_leader: jax.Array,
-    is_found: jax.Array,
-    chosen: jax.Array,
-    noise: ArmNoise,
-) -> jax.Array:
-    """The largest of normal draws whose means are `lags` behind the leader's, given that it is not.
+def _beta_attempt(wins: jax.Array, losses: jax.Array, is_leader: jax.Array) -> Attempt:
+    """An attempt at the largest of Beta(wins, losses) draws, given that it is not the leader's.
 
-    By rejection: a rival is proposed by a bound on its chance to beat the leader, the two are moved
-    so that it does, and it is accepted if it then beats all the others too.
+    Let a rival's logit be d above the leader's, and let u be the mean of the two, weighted by their
+    counts. By Jensen's inequality their joint density is at most that of the pooled posterior at u,
+    times exp(-rate d). So u and d are drawn from those laws, and kept with the ratio as the chance.
+    """
+    counts = wins + losses
+    top_wins, top_losses, top_count = (_of(is_leader, x) for x in (wins, losses, counts))
+    pooled_wins, pooled_losses = wins + top_wins, losses + top_losses
+    share = counts / (counts + top_count)
+    rate = top_count * share * (top_wins / top_count - wins / counts)
+    pooled = pooled_wins / (counts + top_count), pooled_losses / (counts + top_count)
+    log_masses = (
+        _log_height(wins, losses, *pooled)
+        + _log_height(top_wins, top_losses, *pooled)
+        - _log_height(pooled_wins, pooled_losses, *pooled)
+        - jnp.log(rate)
+    )
+    log_masses = jnp.where(is_leader, -jnp.inf, jnp.where(rate > 0, log_masses, 0))
+    # Unless the envelopes have a mass below 1 in all, plain draws find a challenger sooner.
+    is_rare = jnp.exp(log_masses).sum() < 1
+    log_masses -= log_masses.max()
+
+    def attempt(noise: ArmNoise) -> tuple[jax.Array, jax.Array]:
+        is_rival = _leads(log_masses + noise.gumbel()) & is_rare
+        above, below = wins + is_rival * top_wins, losses + is_rival * top_losses
+        draws = noise.beta(above - 1, below - 1, small_shapes=False)
+        middle, own_share, own_count = (_of(is_rival, x) for x in (draws, share, counts))
+        exponentials = -jnp.log(noise.uniform())
+        lead = exponentials[0] / _of(is_rival, rate)
+        rise, fall = (middle * jnp.expm1(x * lead) for x in (1 - own_share, -own_share))
+        is_kept = own_count * jnp.log1p(rise) + top_count * jnp.log1p(fall) < exponentials[1]
+        draws = jnp.where(is_leader & is_rare, 0, draws)
+        leads = _leads(jnp.where(is_rival, (middle + rise) / (1 + rise), draws))
+        return (leads & jnp.where(is_rare, is_rival & is_kept, ~is_leader)).any(), leads
+
+    return attempt
+
+
+def _log_height(wins: jax.Array, losses: jax.Array, p: jax.Array, rest: jax.Array) -> jax.Array:
+    """log(p^wins rest^losses / B(wins, losses)) for rest = 1 - p, with no large terms to cancel."""
+    count = wins + losses
+    divergence = kl(wins / count, p) + kl(losses / count, rest)
+    errors = stirling_error(count) - stirling_error(wins) - stirling_error(losses)
+    return jnp.log(wins * losses / count / math.tau) / 2 + errors - count * divergence
+
+
+def _normal_attempt(lags: jax.Array, sds: Any, is_leader: jax.Array) -> Attempt:
+    """An attempt at the largest of normal draws, given that it is not the leader's.
+
+    Their means are `lags` behind the leader's. A rival is proposed by a bound on its chance to beat
+    the leader, the two are moved so that it does, and it is accepted if it beats the others too.
     """
     spreads = jnp.hypot(sds, leader_sd := _of(is_leader, sds))
     errors = lags / spreads
@@ -135,5 +154,4 @@ def _normal_challenger(
         is_accepted = (is_rival & is_kept & beats_the_rest).any()
         return is_plain | is_accepted, jnp.where(is_plain, plain, is_rival)
 
-    # The limit is met only by NaN rewards, which are reported elsewhere.
-    return _until_found(attempt, is_found, chosen, noise, 200 * len(lags))[1]
+    return attempt

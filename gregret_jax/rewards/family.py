@@ -123,7 +123,8 @@ class Family:
         """A bandit for each distinct sigma, with its means spread over the range."""
         if self.samples:
             return self.template()
-        means = np.linspace(*np.clip(mean_range, *self.kind.support), (self.arms or 5) + 2)
+        low, high = np.clip(mean_range, *self.kind.support)
+        means = np.linspace(low, high, (self.arms or 5) + 2)
         return self.from_means(means[None, 1:-1], np.unique(sigma))
 
     def from_means(self, means: ArrayLike, sigma: ArrayLike | None) -> Bandit:

@@ -30,8 +30,6 @@ FORMAT_VERSION, _RIVAL = 2, "against_"
 _PLAIN = ("horizon", "regret", "stderr", "final_runs", "engine", "settled", "attained", "dominated")
 _SIDES = ("lower_certificate", "upper_certificate")
 _PROBES = 32
-# Traces and bytecode can be compared only if the same versions made them.
-_TRACER = f"{jax.__version__}, gregret-jax {__version__}, python 3.{sys.version_info.minor}"
 _UNCHECKED = "its hypotheses hold, which the release that saved it did not establish"
 
 
@@ -141,9 +139,14 @@ def fields_in(
     }
 
 
+def _tracer() -> str:
+    """The versions that make a trace. Those of other versions cannot be compared with it."""
+    return f"{jax.__version__}, gregret-jax {__version__}, python 3.{sys.version_info.minor}"
+
+
 def _traces(bandit: Any, horizon: int, **policies: Any) -> dict[str, str]:
     """Of the user's code. A callback's trace differs even from itself, and is left out."""
-    found = {"jax": _TRACER}
+    found = {"jax": _tracer()}
     if isinstance(bandit, Absent):
         return found
     family = Family.of(bandit)
@@ -162,7 +165,7 @@ def g_check(g: Loss, horizon: int, gaps: np.ndarray) -> dict[str, Any]:
     values = objective_of(g).table(probes, np.round(np.geomspace(1, horizon, 8)))
     # A g with a callback has a new identity each time, so its trace cannot be checked later.
     trace = identity if (identity := g_identity(g)) == g_identity(g) else None
-    return {"values": values.ravel().tolist(), "trace": trace, "jax": _TRACER}
+    return {"values": values.ravel().tolist(), "trace": trace, "jax": _tracer()}
 
 
 def _is_the_saved_g(g: Loss, header: dict[str, Any], gaps: np.ndarray) -> bool:

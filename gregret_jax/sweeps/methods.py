@@ -1,33 +1,61 @@
 """The version of the methods behind a stored result, and which results each version corrected."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from gregret_jax import naming
+from gregret_jax.rewards.family import FAMILIES
 
-class _Correction(NamedTuple):
-    searches: bool
-    #: The families whose simulations it changed.
-    families: tuple[str, ...]
-    #: And those in which a run has this many rounds for each that is not on its favourite arm.
-    #: A rare disaster could outweigh all that such runs show.
-    exposure: float = np.inf
+_WITH_A_SCHEDULE = "explore-then-commit|successive-elimination|successive-rejects|ucb2"
+# A rare disaster could outweigh all that a run shows if it has this many rounds for each one that
+# is not on its favourite arm.
+_EXPOSURE = 300
 
 
-# Add a line when a release changes a result by more than its error. CHANGELOG.md says why.
-_CORRECTIONS = {2: _Correction(True, ("poisson", "exponential", "beta"), exposure=300)}
+class PartKind(NamedTuple):
+    """What a part says of the cells that it holds. They all have one kind of policy."""
+
+    family: str
+    policy: str
+    #: A search's g. A simulation has none.
+    g: str | None
+    #: Whether a simulation has the regrets of a `Timed` g, another objective or a prior.
+    has_scores: bool
+    #: Gives a simulation's final pulls, `[cells, runs, arms]`.
+    read_pulls: Callable[[], np.ndarray]
+
+
+def _is_corrected_by_2(part: PartKind) -> bool:
+    if part.g is not None or part.family in ("poisson", "exponential", "beta"):
+        return True
+    pulls = part.read_pulls().astype(float)
+    horizon = pulls[0, 0].sum()
+    elsewhere = np.median(horizon - pulls.max(axis=-1), axis=-1).min()
+    return horizon > _EXPOSURE * max(elsewhere, 1)
+
+
+def _is_corrected_by_3(part: PartKind) -> bool:
+    family, policy, g, has_scores, _ = part
+    is_built_in = naming.is_built_in(policy) and naming.is_built_in(g or "identity")
+    return bool(
+        not (is_built_in and family in (*FAMILIES, "empirical"))
+        or re.search(f"policy=({_WITH_A_SCHEDULE}|sequential-halving)", policy)
+        or (family == "bernoulli" and "top-two-thompson" in policy)
+        or (policy.startswith("sequential-halving") and (has_scores or g is not None))
+        or (family == "empirical" and has_scores)
+    )
+
+
+# Add one when a release changes a result by more than its error. CHANGELOG.md says why.
+_CORRECTIONS = {2: _is_corrected_by_2, 3: _is_corrected_by_3}
 
 #: A part that records no version has version 1.
 VERSION = max(_CORRECTIONS)
 
 
-def is_outdated(version: int, family: str, read_pulls: Callable[[], np.ndarray] | None) -> bool:
-    """`read_pulls` gives a simulation's final pulls, `[cells, runs, arms]`. A search has none."""
-    later = [correction for number, correction in _CORRECTIONS.items() if number > version]
-    if read_pulls is None or not later:
-        return any(x.searches for x in later)
-    pulls = read_pulls().astype(float)
-    horizon = pulls[0, 0].sum()
-    elsewhere = np.median(horizon - pulls.max(axis=-1), axis=-1).min()
-    return any(family in x.families or horizon > x.exposure * max(elsewhere, 1) for x in later)
+def is_outdated(version: int, part: PartKind) -> bool:
+    """Whether a later version of the methods corrected this kind of result."""
+    return any(corrects(part) for number, corrects in _CORRECTIONS.items() if number > version)

@@ -83,9 +83,14 @@ def read_contents(path: Path) -> Contents:
         check_format(file.attrs["format_version"].item(), path)
         names = np.ascontiguousarray(file["cell"][()])
         cells = [row.tobytes().decode() for row in names]
-        method, family = np.asarray(file.attrs.get("method", 1)).item(), file.attrs["rewards"]
-        pulls = None if "climb" in file else lambda: file["pulls"][:, :, -1]
-        outdated = methods.is_outdated(method, family.partition(":")[0], pulls)
+        kind = methods.PartKind(
+            family=file.attrs["rewards"].partition(":")[0],
+            policy=file["policy"].asstr()[0],
+            g=file["g"].asstr()[0] if "climb" in file else None,
+            has_scores="scores" in file,
+            read_pulls=lambda: file["pulls"][:, :, -1],
+        )
+        outdated = methods.is_outdated(np.asarray(file.attrs.get("method", 1)).item(), kind)
         return Contents(cells, file.attrs["first_run"].item(), file.attrs["runs"].item(), outdated)
 
 

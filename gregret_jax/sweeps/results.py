@@ -32,7 +32,7 @@ _MOST_COUNTS = 250_000_000
 _REGRETS_AT_ONCE = 1_000_000
 _OF_A_SIMULATION = (
     *("pulls", "scores", "weights", "weighted_pulls", "weighted_scores"),
-    *("terms", "sectioned", "swap_rarity", "midway_loss"),
+    *("terms", "sectioned", "swap_rarity", "midway_loss", "one_run"),
 )
 
 
@@ -246,6 +246,8 @@ def _with_simulations(
         is_done = ~np.isnan(pulls[:, 0, 0])
         costs = loss[:, place[1], : pulls.shape[-1]]
         unseen = _unseen_regrets(pieces, pulls[:, -1], gaps[place[1]], costs, stored)
+        if "one_run" in pieces[0].values:
+            unseen[stored] = pieces[0].values["one_run"] / is_done.sum()
         plain, weighted = _Stored.of(pieces, "", runs), _weighted(pieces, runs)
         # A few transforms at a time, or every run's regret under each would be held at once.
         groups = -(-len(loss) * stops * runs // _REGRETS_AT_ONCE)

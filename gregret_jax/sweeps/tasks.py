@@ -9,7 +9,7 @@ import numpy as np
 
 from gregret_jax import naming
 from gregret_jax.estimation.effort import Effort
-from gregret_jax.estimation.estimate import sectioned_error
+from gregret_jax.estimation.estimate import sectioned_error, unseen_error
 from gregret_jax.estimation.play import play
 from gregret_jax.estimation.reweighting import reweighted
 from gregret_jax.estimation.runs import Runs, Sample
@@ -151,6 +151,12 @@ class Simulation:
             "sigma": ("cell", [cell.sigma for cell in self.cells]),
             "seed": ("cell", [cell.seed for cell in self.cells]),
         }
+        if self.scored and not plain._has_density:
+            # Times the runs, since other parts may add more of them.
+            moves = [
+                unseen_error(x, plain, x.outcomes(plain)) for x in map(objective_of, self.scored)
+            ]
+            variables["one_run"] = (("cell", "score"), self.runs * np.column_stack(moves))
         weights = None
         if weighted is not None:
             variables |= {f"weighted_{x}": y for x, y in self._recorded(weighted.played).items()}

@@ -125,8 +125,8 @@ def test_a_false_declaration_is_found_by_its_test():
 
 def test_a_simulation_does_not_rely_on_a_false_declaration(key):
     bandit, size = gr.Gaussian([3.0, 2.5], 0.3), {"horizon": 50, "runs": 4, "key": key}
-    with pytest.raises(ValueError, match="set shift_invariant = False"):
-        gr.simulate(Satisficing(), bandit, **size)
+    # Both means are above its level, so it prefers the lower one, as it would not if centred.
+    assert (gr.simulate(Satisficing(), bandit, **size).pulls[:, 1] > 35).all()
     with pytest.raises(ValueError, match="falls with t"):
         gr.simulate(Fading(), bandit, **size, engine="leap")
 
@@ -262,3 +262,14 @@ def test_the_notes_of_both_certificates_are_printed(key):
     text = repr(dataclasses.replace(worst, lower_certificate=lower))
     assert "A note." in text
     assert "(proved if x" in text
+
+
+@pytest.mark.extended
+def test_an_undeclared_bonus_is_certified_at_a_few_million_rounds(key):
+    class Root(gr.BonusPolicy):
+        def bonus(self, count, t, setting):
+            return 2 / jnp.sqrt(count)
+
+    found = gr.certified_upper(Root(), gr.Identity(), arms=3, horizon=1_100_000, key=key)
+    one = gr.exact_regret(Root(), gr.Gaussian([1, 0.5, 0.5]), horizon=1_100_000)
+    assert one < found.value < 0.1 * 1_100_000

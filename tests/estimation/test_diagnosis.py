@@ -58,7 +58,7 @@ class Optimist(gr.IndexPolicy):
         (FloatArm(), "bernoulli", "select returns float32"),
         (Drifting(), "bernoulli", r"turns state\[0\] from int32 \(3,\) into float32"),
         (Untraceable(), "bernoulli", "cannot be traced"),
-        (Entropic(), "bernoulli", "an index is NaN after round 1"),
+        (Entropic(), "bernoulli", "a NaN decides its choice in round 2"),
         (custom.ExploreThenCommit(), "bernoulli", "favours arm 0"),
         pytest.param(Fading(), "gaussian", "falls with t", marks=pytest.mark.extended),
         pytest.param(Optimist(), "gaussian", "rewards are shifted", marks=pytest.mark.extended),

@@ -130,11 +130,12 @@ def test_a_sweep_weighs_its_regret_and_keeps_plain_pulls(tmp_path):
 
 
 def test_an_old_simulation_that_could_hide_a_disaster_is_outdated():
-    def pulls(horizon):
-        return lambda: np.array([[[horizon - 2, 2]]])
+    def part(horizon):
+        pulls = np.array([[[horizon - 2, 2]]])
+        return methods.PartKind("gaussian", "greedy", None, False, lambda: pulls)
 
-    assert [methods.is_outdated(1, "gaussian", pulls(x)) for x in (100, 10**6)] == [False, True]
-    assert not methods.is_outdated(methods.VERSION, "gaussian", pulls(10**6))
+    assert [methods.is_outdated(1, part(x)) for x in (100, 10**6)] == [False, True]
+    assert not methods.is_outdated(methods.VERSION, part(10**6))
 
 
 @extended

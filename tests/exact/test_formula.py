@@ -1,9 +1,11 @@
 """`exact_pulls` against quadrature, plain loops and values that were found independently."""
 
+import itertools
+
 import numpy as np
 import pytest
 from reference import assert_mean_is, extended
-from reference_bonus import KINDS, Shaped, plain_pulls, pulls_by_quadrature
+from reference_bonus import KINDS, Shaped, plain_pulls, plain_rounds, pulls_by_quadrature
 from scipy import integrate, stats
 
 import gregret_jax as gr
@@ -106,6 +108,37 @@ def test_arms_that_take_turns_keep_their_whole_counts(horizon):
     plain = plain_pulls(policy.plain, means, 0.003, horizon, 4000, 0)
     found = gr.exact_pulls(policy, gr.Gaussian(means, 0.003), horizon=horizon)
     np.testing.assert_allclose(found, plain.mean(axis=0), rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("horizon", "worse_pulls"),
+    [(593, 93), *(pytest.param(*x, marks=pytest.mark.extended) for x in [(981, 481), (1052, 500)])],
+)
+def test_the_error_covers_the_sum_near_a_jump(horizon, worse_pulls):
+    # The best arm gets its 500 pulls first, and then the other gets its own.
+    found = gr.exact_pulls(Shaped("jump", 3.0, 500), gr.Gaussian([0.9, 0.1], 0.1), horizon=horizon)
+    assert found[1] == pytest.approx(worse_pulls, rel=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(20))
+def test_every_horizon_near_a_jump_is_within_rtol_or_refused(seed):
+    random = np.random.default_rng(seed)
+    arms, knee, sigma = 2 + seed % 2, random.integers(110, 400), random.uniform(0.02, 0.15)
+    policy, means = Shaped("jump", random.uniform(1, 4), knee), np.linspace(0.9, 0.1, arms)
+    jump = knee * random.integers(1, arms + 1)
+    rounds = plain_rounds(policy.plain, means, sigma, jump + 100, 2000, seed)
+    refused = 0
+    for horizon, pulls in itertools.islice(enumerate(rounds, arms), jump - 100 - arms, None):
+        try:
+            found = gr.exact_pulls(policy, gr.Gaussian(means, sigma), horizon=horizon)
+        except gr.bounds.NotApplicable:
+            refused += 1
+            continue
+        # An event that these runs may have missed moves an arm by one pull.
+        allowed = 1e-3 * found + 4 * stats.sem(pulls) + 4 / len(pulls)
+        assert (np.abs(found - pulls.mean(axis=0)) <= allowed).all(), horizon
+    assert refused < 50
 
 
 def test_a_batch_is_its_entries():

@@ -71,6 +71,17 @@ def test_top_two_has_the_pulls_of_drawing_again_and_again(family, key):
     assert_mean_is(runs.pulls, expected.mean(axis=0), stats.sem(expected), resolves=0.03)
 
 
+select_each = jax.jit(jax.vmap(gr.TopTwoThompson.select, (None, None, 0)))
+
+
+def challengers(posteriors, grid):
+    """Each arm's chance to be the challenger, by integrating its chance to be the best."""
+    below = posteriors.cdf(grid[:, None]).clip(1e-300)
+    leads = posteriors.pdf(grid[:, None]) * below.prod(axis=1, keepdims=True) / below
+    best, is_other = integrate.trapezoid(leads, grid, axis=0), 1 - np.eye(below.shape[1])
+    return best * (is_other @ (best / (is_other @ best)))
+
+
 @pytest.mark.extended
 @pytest.mark.parametrize("lead", [0.3, 1.0, 4.0])
 def test_the_challenger_has_its_law_however_sure_the_leader_is(lead, key):
@@ -79,12 +90,26 @@ def test_the_challenger_has_its_law_however_sure_the_leader_is(lead, key):
     sds, policy = counts**-0.5, gr.TopTwoThompson(beta=0.0)
     state = policy.init(gr.Setting(4, 1000))
     state = state._replace(counts=counts, total=state.total.plus(counts * means))
-    arms = jax.vmap(lambda key: policy.select(state, key))(jax.random.split(key, 100_000))
-    x = np.linspace(-3, 7, 20_001)[:, None]
-    below = stats.norm.cdf(x, means, sds).clip(1e-300)
-    best = integrate.trapezoid(
-        stats.norm.pdf(x, means, sds) * below.prod(1)[:, None] / below, x, axis=0
-    )
-    others = [best[np.arange(4) != leader].sum() for leader in range(4)]
-    expected = [best[j] * sum(best[i] / others[i] for i in range(4) if i != j) for j in range(4)]
+    arms = select_each(policy, state, jax.random.split(key, 100_000))
+    expected = challengers(stats.norm(means, sds), np.linspace(-3, 7, 20_001))
     assert_mean_is(np.eye(4)[arms], expected, 1e-5, resolves=0.03)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize(
+    ("wins", "counts"),
+    [
+        ([100, 1, 45], [5000, 500, 4000]),
+        ([3, 2, 0], [5, 9, 1]),
+        ([900, 60, 6], [1000, 100, 12]),
+        ([500_000, 496_000, 470], [10**6, 10**6, 1130]),
+    ],
+)
+def test_the_challenger_has_its_law_on_bernoulli_arms(wins, counts, key):
+    (wins, counts), policy = np.float32([wins, counts]), gr.TopTwoThompson(beta=0.0)
+    state = policy.init(gr.Setting(3, 1000, 0.5, "bernoulli"))
+    state = state._replace(counts=counts, total=state.total.plus(wins))
+    arms = select_each(policy, state, jax.random.split(key, 100_000))
+    posteriors = stats.beta(1 + np.float64(wins), 1 + np.float64(counts - wins))
+    expected = challengers(posteriors, np.linspace(0, 1, 200_001))
+    assert_mean_is(np.eye(3)[arms], expected, 2e-5, resolves=0.02)

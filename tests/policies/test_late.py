@@ -17,6 +17,10 @@ MEANS, HORIZON = np.array([0.8, 0.6, 0.1]), 60
 WRAPPERS = {
     "batched": (lambda policy: gr.Batched(policy, size=13), lambda t: 13 * (t // 13)),
     "delayed": (lambda policy: gr.Delayed(policy, rounds=9), lambda t: t - 9),
+    "unequal": (
+        lambda policy: gr.Batched(policy, ends=[7, 30, 500]),
+        lambda t: max(end for end in (0, 7, 30) if end <= t),
+    ),
     "both": (lambda x: gr.Delayed(gr.Batched(x, batches=6), 4), lambda t: 10 * ((t - 4) // 10)),
 }
 
@@ -86,7 +90,9 @@ def assert_same_law(pulls, expected):
             if case in {("ucb1", "batched"), ("exp3", "delayed")}
             else [pytest.mark.extended],
         )
-        for case in [(x, y) for x in INNER for y in WRAPPERS if y != "both" or x == "exp3"]
+        for case in [
+            (x, y) for x in INNER for y in WRAPPERS if y in ("batched", "delayed") or x == "exp3"
+        ]
     ],
 )
 def test_it_agrees_with_a_plain_loop(inner, wrapper, key):
@@ -165,8 +171,12 @@ class Unweighted(custom.Exp3):
         (lambda: gr.Delayed(gr.UCB1(), 10**9), "at most 100,000"),
         (lambda: gr.Batched(gr.UCB1(), size=0), "size must be at least 1, got 0"),
         (lambda: gr.Batched(gr.UCB1(), size=2.5), "whole number, got 2.5"),
-        (lambda: gr.Batched(gr.UCB1(), size=2, batches=3), "size=2 and batches=3"),
-        (lambda: gr.Batched(gr.UCB1()), "either size or batches"),
+        (lambda: gr.Batched(gr.UCB1(), size=2, batches=3), "size=2, batches=3"),
+        (lambda: gr.Batched(gr.UCB1()), "exactly one of size, batches and ends"),
+        (lambda: gr.Batched(gr.UCB1(), size=2, ends=[3]), r"size=2, .* ends=\(3,\)"),
+        (lambda: gr.Batched(gr.UCB1(), ends=[100, 100]), "rise strictly, got 100 after 100"),
+        (lambda: gr.Batched(gr.UCB1(), ends=[0, 5]), "each of ends must be at least 1, got 0"),
+        (lambda: gr.Batched(gr.UCB1(), ends=[]), "ends must list from 1"),
         (lambda: gr.Batched(gr.UCB1, 2), r"write UCB1\(\)"),
         (lambda: gr.Delayed(Unweighted(), 2), "must take chance=None"),
     ],

@@ -80,3 +80,34 @@ def test_a_sweep_too_large_for_the_disk_is_refused(gregret, tmp_path, monkeypatc
     (tmp_path / "s.toml").write_text('policies="moss"\ninstances=[0.5,0.4]\nhorizon=10')
     status, printed, errors = gregret(f"sweep {tmp_path}/s.toml --dry-run")
     assert (status, "about 3 TB" in printed, "1 GB free" in errors) == (2, True, True)
+
+
+@pytest.mark.parametrize(
+    ("family", "policy", "g", "has_scores", "is_outdated"),
+    [
+        ("gaussian", "moss:c=4", "power:0.5", False, False),
+        ("gaussian", "batched:size=5,policy=ucb1:a=4", None, True, False),
+        ("gaussian", "top-two-thompson:beta=0.5", None, False, False),
+        ("gaussian", "sequential-halving", None, False, False),
+        ("gaussian", "mine.Policy", None, False, True),
+        ("mine.Family", "moss:c=4", None, False, True),
+        ("gaussian", "moss:c=4", "timed:mine.f", False, True),
+        ("gaussian", "delayed:rounds=5,policy=explore-then-commit", None, False, True),
+        ("bernoulli", "top-two-thompson:beta=0.5", None, False, True),
+        ("gaussian", "sequential-halving", "simple-regret", False, True),
+        ("empirical", "uniform", None, True, True),
+    ],
+)
+def test_just_the_kinds_that_were_wrong_are_outdated(family, policy, g, has_scores, is_outdated):
+    part = methods.PartKind(family, policy, g, has_scores, None)
+    assert methods.is_outdated(2, part) == is_outdated
+
+
+@pytest.mark.extended
+def test_a_batched_schedule_of_the_third_release_is_computed_again(tmp_path):
+    folder = shutil.copytree(STORES / "batched", tmp_path / "copy")
+    old = gr.load(folder)
+    assert old["outdated"].values.ravel().tolist() == [True, False]
+    assert gr.sweep(STORES / "batched.toml", folder).reused == 1
+    assert gr.load(folder)["regret"].values.ravel() == pytest.approx([20, old["regret"][1].item()])
+    assert gr.load(folder, outdated=True)["regret"][0].item() == old["regret"][0].item() > 30

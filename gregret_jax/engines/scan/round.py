@@ -11,7 +11,7 @@ from gregret_jax._support.declarations import keeps
 from gregret_jax._support.errors import BadType
 from gregret_jax._support.generator import as_keys, random_words
 from gregret_jax._support.xla_hints import computed_once
-from gregret_jax.engines.job import WEIGHED_PULLS, Layout
+from gregret_jax.engines.job import Layout
 from gregret_jax.engines.noise import Streams, fold_in_all
 from gregret_jax.engines.pulled import Pulled
 from gregret_jax.engines.scan.players import Player, Playing
@@ -43,9 +43,11 @@ def play_round(
             ratios, true_scores = arms.weigh(pulled, observed, before[1])
             return jax.vmap(pulled.add)(before[0], ratios), true_scores
 
-        is_early = runs.t < WEIGHED_PULLS * len(runs.pulls)
         # On an accelerator a branch waits for the host, so the weights are always computed there.
-        after = jax.lax.cond(is_early, weighed, lambda: before) if wanted is None else weighed()
+        if wanted is None:
+            after = jax.lax.cond(runs.t < arms.weighed_until[0], weighed, lambda: before)
+        else:
+            after = weighed()
         runs, scores = runs._replace(log_ratios=after[0]), after[1]
     runs = runs._replace(
         t=kept(runs.t + 1, runs.t),
@@ -67,6 +69,7 @@ def recorded(layout: Layout, pulled: Pulled, observed: jax.Array) -> tuple:
 class Arms:
     def __init__(self, layout: Layout, streams: Streams) -> None:
         self._lanes, self._family = layout.lanes, layout.program.family
+        self.weighed_until: Any = layout.lanes.weighed_until
         #: Whether the policy sees every arm's reward.
         self.full = layout.program.outline.full_information
         # Under full information, an arm's pull number is the round.
