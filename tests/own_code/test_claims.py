@@ -35,8 +35,8 @@ class Wide(gr.RewardFamily):
     def sample(self, key, mean):
         return mean + self.scale * jax.random.normal(key)
 
-    def log_density(self, reward, mean):
-        return -(((reward - mean) / self.scale) ** 2) / 2
+    def log_likelihood_ratio(self, mean, shift, count, residual):
+        return shift * (residual - count * shift / 2) / self.scale**2
 
 
 def assert_is(samples, expected):
@@ -135,3 +135,18 @@ def test_a_false_normal_law_is_simulated_by_its_own_draws(key):
     long = (Wide([1.0, 0.0], scale=x) for x in (1.0, 2.0))
     engines = [gr.simulate(gr.MOSS(), x, horizon=10**5, runs=4, key=key).engine for x in long]
     assert engines == ["leap", "scan"]
+
+
+@pytest.mark.extended
+def test_normal_rewards_with_a_log_density_are_left_to_the_scan(key):
+    class Normal(gr.RewardFamily):
+        support, sigma, normal_rewards = (-math.inf, math.inf), 1.0, True
+
+        def sample(self, key, mean):
+            return mean + jax.random.normal(key)
+
+        def log_density(self, reward, mean):
+            return -((reward - mean) ** 2) / 2
+
+    runs = gr.simulate(gr.MOSS(), Normal([1.0, 0.0]), horizon=10**5, runs=4, key=key)
+    assert runs.engine == "scan"

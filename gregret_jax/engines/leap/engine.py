@@ -45,6 +45,8 @@ class Leap:
         policy, bandit = request.policy, request.bandit
         if not (bandit.normal_rewards or draws_sums(type(bandit))):
             return "needs Gaussian or Bernoulli arms, or a family with sample_sum; use the scan"
+        if sums_scores(type(bandit)):
+            return "draws no single rewards, and a log_density needs each of them; use the scan"
         if not _can_leap(policy, bandit):
             return (
                 "needs an EpochPolicy such as UCB2, or a BonusPolicy that sets monotone_bonus = "
