@@ -21,6 +21,9 @@ def use_disk_cache() -> None:
     The code goes to `gregret` in the user's cache folder, which is kept under 256 MB, or to the
     folder that JAX has been given already. A damaged or read-only cache costs only time. This
     changes JAX's settings for the whole process.
+
+    Compiled code can hold your data, such as the rewards of a log, so only you may open that
+    folder. To keep nothing, set the environment variable JAX_ENABLE_COMPILATION_CACHE=false.
     """
     jax = sys.modules.get("jax")
     given = jax.config.jax_compilation_cache_dir if jax else os.getenv("JAX_COMPILATION_CACHE_DIR")
@@ -52,7 +55,10 @@ def _own_folder() -> Path | None:
 
     with contextlib.suppress(OSError, RuntimeError):
         folder = platformdirs.user_cache_path("gregret") / archspec.cpu.host().name
-        folder.mkdir(parents=True, exist_ok=True)
+        # Compiled code can hold a user's data, and whoever can write it can have it run.
+        for each in folder.parent, folder:
+            each.mkdir(0o700, parents=True, exist_ok=True)
+            each.chmod(0o700)
         return folder if os.access(folder, os.W_OK) else None
     return None
 
@@ -64,12 +70,20 @@ def _absorb_warnings(folder: Path | None) -> None:
     def absorb(message: Warning | str, *arguments: Any, **keywords: Any) -> None:
         if not (match := re.match(_CACHE_WARNING, str(message))):
             return show(message, *arguments, **keywords)
-        # A cache entry that has lost its time stamp makes all later writes fail. The warning names
-        # the entry being written, so all entries must be checked.
-        name = glob.escape(match[2]) if match[1] == "reading" else "*"
-        with contextlib.suppress(OSError):
-            for path in folder.glob(f"{name}-*") if folder else ():
-                path.unlink()
+        # JAX warns while it handles the error. A lock that timed out says nothing of the entries.
+        if folder and not isinstance(sys.exception(), TimeoutError):
+            with contextlib.suppress(OSError):
+                for path in _suspects(folder, match[2] if match[1] == "reading" else None):
+                    path.unlink()
 
     warnings.showwarning = absorb
     warnings.filterwarnings("always", _CACHE_WARNING)
+
+
+def _suspects(folder: Path, unreadable: str | None) -> list[Path]:
+    """Return the entries of an unreadable program, or else those that could make a write fail."""
+    if unreadable:
+        return list(folder.glob(f"{glob.escape(unreadable)}-*"))
+    # JAX reads every entry's time stamp before it writes.
+    entries = folder.glob("*-cache")
+    return [x for x in entries if not x.with_name(x.name.removesuffix("cache") + "atime").exists()]
