@@ -106,7 +106,8 @@ def _study(store: Store, wanted: str | None) -> xr.Dataset:
         raise BadValue(f"{store.damaged[0]} is damaged; run the sweep again to restore it")
     if not paths:
         raise BadValue(f"{store.folder} holds no results; name the folder given to --out")
-    raise BadValue(f"{store.folder} has no study {wanted}; choose one of {', '.join(paths)}")
+    cause = f"has no study {wanted}" if wanted else "does not say which study is the latest"
+    raise BadValue(f"{store.folder} {cause}; set study (--study) to one of {', '.join(paths)}")
 
 
 def _rescored(data: xr.Dataset, g: Any) -> tuple[xr.Dataset, list]:

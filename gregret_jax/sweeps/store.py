@@ -51,14 +51,16 @@ class Store:
         path = self.folder / _INDEX
         try:
             index = json.loads(read_shared(path))
-            version = index["format_version"]
         except (FileNotFoundError, NotADirectoryError):
             return None
-        except (ValueError, KeyError, TypeError):
-            warnings.warn(f"{path} is damaged; the next sweep writes it again", stacklevel=4)
-            return None
-        check_format(version, path)
-        return index.get("latest")
+        except ValueError:
+            index = None
+        if isinstance(index, dict) and isinstance(index.get("format_version"), int):
+            check_format(index["format_version"], path)
+            if isinstance(index.get("latest"), str):
+                return index["latest"]
+        warnings.warn(f"{path} is damaged; the next sweep writes it again", stacklevel=4)
+        return None
 
     def files(
         self, subfolder: str, prefix: str = "", matters: Callable[[Path], bool] = lambda path: True
