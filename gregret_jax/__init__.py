@@ -4,6 +4,10 @@ Each public name is imported on first use, so that a command starts without wait
 are in `gr.bounds`, `gr.instances` and `gr.plots`.
 """
 
+# pandas and Dask need these, and a thread cannot import them once the main one has ended.
+import concurrent.futures.process
+import concurrent.futures.thread  # noqa: F401
+
 import lazy_loader
 
 __version__ = "0.4.0"

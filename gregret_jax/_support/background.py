@@ -8,24 +8,36 @@ from typing import Any, TypeVar
 
 import jax
 
-from gregret_jax._support.settings import with_present_settings
+from gregret_jax._support.settings import call_ended, with_present_settings
 
 _Result = TypeVar("_Result")
 #: How often a thread that waits reports its progress.
 POLL_SECONDS = 0.1
-# Threads are reused, since each new one costs memory. The pool is so large that no job has to wait.
-_threads = concurrent.futures.ThreadPoolExecutor(4096, "gregret")
 
 
 def in_background(
     work: Callable[..., _Result], *arguments: Any
 ) -> concurrent.futures.Future[_Result]:
-    """With the caller's JAX settings. Without jit it is done at once, where a debugger can stop."""
+    """Return the future of `work`, which runs with the caller's JAX settings, as part of its call.
+
+    Without jit it is done at once, where a debugger can stop.
+    """
+    future, settled = concurrent.futures.Future[_Result](), with_present_settings(work)
+
+    def run(ended: threading.Event | None) -> None:
+        call_ended.set(ended)
+        try:
+            future.set_result(settled(*arguments))
+        except BaseException as error:
+            future.set_exception(error)
+
     if jax.config.values["jax_disable_jit"]:
-        done = concurrent.futures.Future[_Result]()
-        done.set_result(work(*arguments))
-        return done
-    return _threads.submit(with_present_settings(work), *arguments)
+        future.set_result(work(*arguments))
+    else:
+        # A pool would refuse work once the main thread has ended. A daemon thread that is inside
+        # XLA at exit can abort the process.
+        threading.Thread(target=run, args=[call_ended.get()], daemon=False).start()
+    return future
 
 
 def compiling_once(jitted: Callable) -> Callable:

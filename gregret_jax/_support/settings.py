@@ -1,5 +1,6 @@
-"""The JAX settings that the library's own code runs under."""
+"""The settings that the library's own code runs under, and the extent of a long call."""
 
+import concurrent.futures
 import contextlib
 import contextvars
 import functools
@@ -28,7 +29,9 @@ _USUAL: dict[Any, Any] = {
 }
 _CHANGED: list[Any] = [*_USUAL, jax.enable_x64, jax.default_device]
 _thread_pools = functools.cache(ThreadpoolController)
-_is_inside = contextvars.ContextVar("is_inside", default=False)
+_blas_owner = threading.RLock()
+#: An event that is set when the outermost long call ends. It is None outside any.
+call_ended = contextvars.ContextVar[threading.Event | None]("call_ended", default=None)
 
 
 @contextlib.contextmanager
@@ -76,13 +79,14 @@ def long_call(label: str) -> Callable[[_Function], _Function]:
             with contextlib.ExitStack() as stack:
                 if keywords.get("progress") is not None:
                     keywords["progress"] = with_present_settings(keywords["progress"])
-                elif Notebook.is_open() and _is_outermost():
+                elif Notebook.is_open() and _is_outermost_in_the_main_thread():
                     display = stack.enter_context(Display(Notebook(), label))
                     keywords |= {"progress": display.stage(label)} if reports else {}
-                if _is_outermost():
+                if call_ended.get() is None:
                     # Our matrices are small, and BLAS's idle threads spin on the busy cores.
-                    stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
-                stack.callback(_is_inside.reset, _is_inside.set(True))
+                    stack.enter_context(one_blas_thread(_thread_pools()))
+                    stack.callback(call_ended.reset, call_ended.set(ended := threading.Event()))
+                    stack.callback(ended.set)
                 with usual_settings():
                     return function(*arguments, **keywords)
 
@@ -91,8 +95,27 @@ def long_call(label: str) -> Callable[[_Function], _Function]:
     return decorated
 
 
-def _is_outermost() -> bool:
-    return not _is_inside.get() and threading.current_thread() is threading.main_thread()
+def _is_outermost_in_the_main_thread() -> bool:
+    return call_ended.get() is None and threading.current_thread() is threading.main_thread()
+
+
+def stop_if_abandoned() -> None:
+    """Raise in background work whose long call has ended, as at Ctrl-C. Long loops call this."""
+    if (ended := call_ended.get()) and ended.is_set():
+        raise concurrent.futures.CancelledError
+
+
+@contextlib.contextmanager
+def one_blas_thread(pools: ThreadpoolController) -> Iterator[None]:
+    """Keep BLAS to one thread, unless another thread is doing that already.
+
+    The limit can be the whole process's, so a second thread would save it and restore it for good.
+    """
+    with contextlib.ExitStack() as stack:
+        if _blas_owner.acquire(blocking=False):
+            stack.callback(_blas_owner.release)
+            stack.enter_context(pools.limit(limits=1, user_api="blas"))
+        yield
 
 
 @contextlib.contextmanager

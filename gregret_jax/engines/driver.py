@@ -13,7 +13,7 @@ from jax.sharding import Mesh, PartitionSpec
 
 from gregret_jax._support.arrays import Array
 from gregret_jax._support.background import POLL_SECONDS, in_background
-from gregret_jax._support.settings import usual_settings
+from gregret_jax._support.settings import stop_if_abandoned, usual_settings
 from gregret_jax.engines import hardware
 from gregret_jax.engines.accounts import RunningCharges, metered_readings
 from gregret_jax.engines.base import Engine, Reading, Tile
@@ -167,6 +167,7 @@ def _run(runner: "_Runner", workers: int, progress: Callable[[float], None] | No
     try:
         pending = {in_background(runner.work) for _ in range(min(workers, runner.tiles))}
         while pending:
+            stop_if_abandoned()
             finished, pending = concurrent.futures.wait(pending, POLL_SECONDS)
             for future in finished:
                 future.result()

@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from gregret_jax import __version__
 from gregret_jax._support.errors import BadType, BadValue
+from gregret_jax._support.settings import one_blas_thread
 from gregret_jax.engines import tiling
 from gregret_jax.sweeps.journal import Journal
 from gregret_jax.sweeps.store import Store, StoreError
@@ -30,7 +31,7 @@ Watch = Callable[[float | None], None]
 
 def _perform(task: Task, *arguments: Any) -> bytes:
     # A result must not depend on who computed it, and BLAS rounds a sum by how threads split it.
-    with jax.enable_x64(False), threadpool_limits(1, "blas"):
+    with jax.enable_x64(False), one_blas_thread(ThreadpoolController()):
         return task.perform(*arguments)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from gregret_jax._support.errors import NotApplicable
+from gregret_jax._support.settings import stop_if_abandoned
 from gregret_jax.bounds.certified.indices import blocks_of, finite_index
 from gregret_jax.bounds.certified.price import Account, bound_at, good_price
 from gregret_jax.objectives.survey import Survey
@@ -90,6 +91,7 @@ def _wins_needed(lattice: np.ndarray, slack: float) -> np.ndarray:
 
 def _binomial(count: int, wins: np.ndarray) -> np.ndarray:
     """`[wins, means]`"""
+    stop_if_abandoned()
     ways = -special.betaln(wins + 1, count - wins + 1) - np.log(count + 1)
     logs = np.log(np.clip([_MEANS, 1 - _MEANS], 1e-300, 1))
     return np.exp(np.maximum(ways[:, None] + np.column_stack([wins, count - wins]) @ logs, -400))

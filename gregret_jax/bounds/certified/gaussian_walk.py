@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from gregret_jax._support.settings import stop_if_abandoned
+
 #: Gauss-Legendre nodes for each standard deviation of a step.
 NODES_PER_WIDTH = 1.8
 #: Of successive counts at which a worse arm's index is checked.
@@ -185,6 +187,7 @@ _legendre = functools.cache(special.roots_legendre)
 
 
 def _steps(starts: np.ndarray, ends: np.ndarray, span: float) -> np.ndarray:
+    stop_if_abandoned()
     # The exponent has a floor, to avoid denormal numbers, which are slow.
     exponents = np.maximum(np.square(ends[:, None] - starts) / (-2 * span), -400)
     return np.exp(exponents) / math.sqrt(2 * math.pi * span)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from gregret_jax._support.errors import NotApplicable
-from gregret_jax._support.settings import long_call, usual_settings
+from gregret_jax._support.settings import long_call, stop_if_abandoned, usual_settings
 from gregret_jax.bounds.catalogue import verdicts_on
 from gregret_jax.bounds.certified import hypotheses, one_better, stopping
 from gregret_jax.bounds.certified.certificate import ALLOWANCE, Certificate, Prior, surveyed
@@ -198,6 +198,7 @@ def _one_raised(g: G, sampled: Survey, problem: Problem) -> Certificate:
     high = min(high, widest * unit)
 
     def at(span: float) -> Certificate:
+        stop_if_abandoned()
         behind = sampled.gaps[sampled.gaps < span - low][::-4]
         if not behind.size:
             return Certificate(0.0, _STOPPING)

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gregret_jax._support.settings import stop_if_abandoned
+
 _STEP, _MEMORY = 0.6, 0.97
 # Smaller numbers are set to 0, since their products would be denormal, and those are slow.
 _NEGLIGIBLE = 1e-18
@@ -32,6 +34,7 @@ def bound_at(account: Account, price: np.ndarray) -> float:
 
 
 def _excess(account: Account, price: np.ndarray) -> np.ndarray:
+    stop_if_abandoned()
     unpaid = np.maximum(account.peaks[:, None] - price.astype(account.peaks.dtype), 0)
     return account.peaks + np.einsum("cb,cb->c", account.pulls, unpaid)
 
