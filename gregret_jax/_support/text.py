@@ -1,6 +1,7 @@
 """Text files, compressed or not, in the encodings that editors and spreadsheets save."""
 
 import bz2
+import codecs
 import gzip
 import lzma
 import zipfile
@@ -16,6 +17,7 @@ from gregret_jax._support.outputs import note_input
 
 MAX_BYTES = 200_000_000
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_CURE = "save it as UTF-8 text, or for a table set encoding"
 
 
 def _only_member(path: Path, mode: str) -> IO[bytes]:
@@ -34,8 +36,8 @@ _OPENERS: dict[str, Callable] = {
 }
 
 
-def read_text(path: Path) -> str:
-    """The file's text, with line feeds and no byte-order mark."""
+def read_text(path: Path, encoding: str | None = None) -> tuple[str, str]:
+    """Return the file's text, with line feeds and no byte-order mark, and its encoding."""
     note_input(path)
     try:
         with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
@@ -45,15 +47,21 @@ def read_text(path: Path) -> str:
         raise BadValue(f"cannot read {path}: {cause}; check the path and the file") from None
     if len(raw) > MAX_BYTES:
         raise BadValue(f"{path} holds more than the limit of {MAX_BYTES:,} bytes; split it")
-    encoding = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=len(raw) + 1)["encoding"]
+    encoding = (
+        encoding
+        or chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=len(raw) + 1)["encoding"]
+    )
     if encoding is None:
-        raise BadValue(f"{path} is a workbook or other binary file; save it as UTF-8 text")
+        raise BadValue(f"{path} is a workbook, or is in no usual encoding; {_CURE}")
     try:
         text = raw.decode(encoding)
     except UnicodeDecodeError as error:
+        raise BadValue(f"{path} is not {encoding} at byte {error.start:,}; {_CURE}") from None
+    except LookupError:
         raise BadValue(
-            f"{path} is not readable at byte {error.start:,}; save it as UTF-8"
+            f'encoding must be one such as "cp1251" or "gbk", got {encoding!r}'
         ) from None
     if "\0" in text:
         raise BadValue(f"{path} holds a NUL character, so it may be damaged; save it as UTF-8 text")
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    return text, codecs.lookup(encoding).name

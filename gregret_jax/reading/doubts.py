@@ -35,7 +35,7 @@ _NOT_A_MEAN = re.compile(
 _OF_A_SPREAD = re.compile(r"(std|st\.? ?dev|standard|var$|variance).*", re.IGNORECASE)
 _OF_A_RUNNING_SUM = re.compile(r"(.*[\W_])?(cum|cumulative|running|to[ _-]date)([\W_].*)?", re.I)
 _OF_FAILURES = re.compile(r"(.*[\W_])?(fail(s|ed|ures?)?|loss(es)?|miss(es)?)([\W_].*)?", re.I)
-FOOTER = re.compile(r"(.* )?(sub)?totals?:?|(sum|mean|average):?", re.IGNORECASE)
+FOOTER = re.compile(r"(.* )?(sub)?totals?(:.*| \(.*| - .*)?|(sum|mean|average):?", re.IGNORECASE)
 _COLUMNS = "set columns = [...] to those that hold the means"
 OTHER_LAYOUTS = (
     "if a row has an arm's counts, set successes and trials; if it has its mean, set mean; "

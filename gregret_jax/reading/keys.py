@@ -110,6 +110,8 @@ class TableKeys(Keys):
     totals: bool | None = None
     success: str | int | None = None
     skip_missing: bool | None = None
+    comments: bool | None = None
+    encoding: str | None = None
 
     @property
     def layout(self) -> str | None:

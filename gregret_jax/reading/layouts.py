@@ -104,7 +104,8 @@ def _means(sheet: Sheet, rows: pd.DataFrame, used: list[int]) -> pd.DataFrame:
     if is_bare and len(rows) > 4 and set(rows["mean"]) <= {0, 1}:
         cause = "a column of 0 and 1 could be one arm's log, and a bandit needs two arms"
         raise sheet.error(0, f'{cause}; if these are means, set rows = "arms"')
-    is_last = ~rows.duplicated("instance", keep="last").to_numpy() & rows["name"].any()
+    last = rows.groupby("instance")["mean"].transform("last")
+    is_last = (rows["mean"] == last).to_numpy() & rows["name"].any()
     rows = steps.without_totals(
         sheet, rows, is_last & steps.is_a_sum(rows[["mean"]], rows["instance"], 3)
     )

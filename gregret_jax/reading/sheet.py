@@ -16,6 +16,7 @@ import pandas as pd
 from gregret_jax._support.errors import BadValue
 from gregret_jax._support.text import read_text
 from gregret_jax.reading import numerals
+from gregret_jax.reading.comments import COMMENT, without_comments
 from gregret_jax.reading.keys import TableKeys
 
 MAX_CELLS, MAX_COLUMNS = 50_000_000, 50_000
@@ -26,8 +27,6 @@ _IS_DATUM = re.compile(f"{MISSING.pattern}|true|false|yes", re.IGNORECASE)
 # Cells such as $0.5 or 0.5±0.1 are faulty numbers, so their row is refused and not taken for a
 # header. Dates can be a header.
 _LIKE_A_NUMBER = re.compile(r"(?!#|\d+([-/.:])\d+\1\d+|\d+[-:]\d+$)\W*\d[\W\d]*|[¼-¾⅐-⅞]")
-# A comment starts with "# " or "##", since a lone #, #1 and #N/A can all be cells.
-_COMMENT = re.compile(r"^[ \t]*#[ #].*", re.MULTILINE)
 _SPACED_DECIMAL_COMMAS = re.compile(
     r"^ *([^\s,]+ +)?(-?\d+(,\d+)? +)+-?\d+,\d+[-\d, ]*$", re.MULTILINE
 )
@@ -40,23 +39,29 @@ class Sheet:
     """`codes[row, column]` points into `texts` and `values`. Code 0 is the empty cell."""
 
     def __init__(self, source: Path | pd.DataFrame, keys: TableKeys) -> None:
-        self.title = str(source) if isinstance(source, Path) else "the DataFrame"
-        if isinstance(source, Path):
-            text = unicodedata.normalize("NFC", read_text(source))
-            text = text.replace("\u2212", "-").replace("\xa0", " ")
-        else:
-            has_labels = any(source.index.names) or not pd.api.types.is_integer_dtype(source.index)
-            text = source.to_csv(index=has_labels, quoting=csv.QUOTE_ALL, lineterminator="\n")
-            keys = keys.model_copy(update={"header": True, "separator": ","})
-        declared = re.match(r'"?sep=(.).*', text, re.IGNORECASE)
-        text = _COMMENT.sub("", text[declared.end() :] if declared else text)
-        self.keys = keys
-        self.separator = keys.separator or (declared[1] if declared else _sniffed(text, keys))
-        self._fill(text.encode())
-        self.values = numerals.values_of(self.texts)
+        self.keys, self.separator, self.encoding = keys, ",", "utf-8"
         self.names: list[str] = []
         self.header_line = 0
-        self._split_header()
+        if isinstance(source, Path):
+            self.title = str(source)
+            self._fill(self._text_of(source).encode())
+            self.keep(self.codes.any(axis=1))
+            self._take_header(*self._find_header())
+        else:
+            # Its header is known, and each of its rows is data.
+            self.title = "the DataFrame"
+            self._fill(_as_csv(source).encode())
+            self._take_header(0, np.arange(len(self.codes)) > 0)
+
+    def _text_of(self, path: Path) -> str:
+        """Return the file's text without its comments, and note its encoding and separator."""
+        keys, (text, self.encoding) = self.keys, read_text(path, self.keys.encoding)
+        text = unicodedata.normalize("NFC", text).replace("\u2212", "-").replace("\xa0", " ")
+        declared = re.match(r'"?sep=(.).*', text, re.IGNORECASE)
+        text = text[declared.end() :] if declared else text
+        bare = text if keys.comments is False else COMMENT.sub("", text)
+        self.separator = keys.separator or (declared[1] if declared else _sniffed(bare, keys))
+        return text if bare == text else without_comments(text, self.separator, keys, self.title)
 
     def error(self, row: int | np.integer | None, cause: str) -> BadValue:
         """`row` counts the rows of data. None stands for the header."""
@@ -87,14 +92,14 @@ class Sheet:
         if len(cells) < rows - 1:
             # A quoted cell can hold several lines.
             lines += np.array([x.count("\n") for x in written], int)[codes].sum(axis=1).cumsum()
-        codes = recoded.astype(np.int32)[codes]
-        self.codes, self.lines = codes[codes.any(axis=1)], lines[codes.any(axis=1)]
+        self.codes, self.lines = recoded.astype(np.int32)[codes], lines
+        self.values = numerals.values_of(self.texts)
 
     def cells(self, row: int) -> list[str]:
         return [self.texts[code] for code in np.trim_zeros(self.codes[row], "b")]
 
-    def _split_header(self) -> None:
-        """Titles above the header, empty columns at the left and repeated headers are dropped."""
+    def _find_header(self) -> tuple[int | None, np.ndarray]:
+        """Return the header's row, and which rows are data. Titles and repeated headers are not."""
         first_rows = range(min(len(self.codes), 10 * _SNIFFED_LINES))
         start = next((i for i in first_rows if self._is_data(i)), None)
         if start is None and self.keys.header is not True and len(self.codes) < 3:
@@ -116,14 +121,26 @@ class Sheet:
         if header is None and self.keys.header is not False and self._first_row_names(start):
             header, start = start, start + 1
         is_data = np.arange(len(self.codes)) >= start
+        if header is not None and not self._could_be_a_row(header):
+            is_data &= (self.codes != self.codes[header]).any(axis=1)
+        return header, is_data
+
+    def _could_be_a_row(self, header: int) -> bool:
+        """Whether the header has a number, or a word that its column also has in another row."""
+        own = self.codes[header]
+        is_same = self.codes[header:] == own
+        recurs = is_same[~is_same.all(axis=1)][:, own != 0].any()
+        has_truth = any(map(_IS_DATUM.fullmatch, self.cells(header)))
+        return bool(recurs or has_truth or np.isfinite(self.values[own]).any())
+
+    def _take_header(self, header: int | None, is_data: np.ndarray) -> None:
         if header is not None:
             self.names, self.header_line = self.cells(header), int(self.lines[header])
-            is_data &= (self.codes != self.codes[header]).any(axis=1)
-        self.codes, self.lines = self.codes[is_data], self.lines[is_data]
+        self.keep(is_data)
         if not len(self.codes):
             raise BadValue(f"{self.title} has a header and no instance; add a row of means")
         widths = self.codes.shape[1] - (self.codes[:, ::-1] != 0).argmax(axis=1)
-        if self.names and (is_long := widths > len(self.names)).any():
+        if self.names and (is_long := self.codes[:, len(self.names) :].any(axis=1)).any():
             cause = f"{widths[is_long][0]} cells under a header of {len(self.names)}; fix the row"
             raise self.error(int(is_long.argmax()), cause)
         self.codes = self.codes[:, : len(self.names) or widths.max()]
@@ -230,6 +247,13 @@ class Sheet:
                 cure = 'separate the numbers by semicolons, or set decimal = "." or ","'
                 raise self.error(int(bad.argmax()), f"these commas could be decimal commas; {cure}")
         return values[codes]
+
+
+def _as_csv(frame: pd.DataFrame) -> str:
+    """Return the frame with one row of names, and with its index unless that only counts rows."""
+    has_labels = any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index)
+    frame = frame.set_axis(frame.columns.get_level_values(-1), axis="columns")
+    return frame.to_csv(index=has_labels, quoting=csv.QUOTE_ALL, lineterminator="\n")
 
 
 def counts_up(cells: list[str]) -> bool:

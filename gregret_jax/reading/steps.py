@@ -72,11 +72,12 @@ def without_totals(sheet: Sheet, rows: pd.DataFrame, sums: np.ndarray) -> pd.Dat
 
 
 def is_a_sum(values: pd.DataFrame, instance: pd.Series | np.ndarray, least: int) -> np.ndarray:
-    """For each row, whether it is the sum of at least so many others of its instance."""
-    groups = values.groupby(instance)
-    is_sum = np.isclose(2 * values, groups.transform("sum"), 1e-9, 0).all(axis=1)
-    has_enough = groups[values.columns[0]].transform("size") > least
-    return is_sum & ((values != 0).any(axis=1) & has_enough).to_numpy()
+    """For each row, whether it is the sum of `least` or more of its instance, copies aside."""
+    groups, digests = values.groupby(instance), pd.util.hash_pandas_object(values, index=False)
+    copies = digests.groupby([np.asarray(instance), digests]).transform("size")
+    is_sum = np.isclose(values.mul(1 + copies, axis=0), groups.transform("sum"), 1e-9, 0)
+    has_enough = groups[values.columns[0]].transform("size") - copies >= least
+    return is_sum.all(axis=1) & ((values != 0).any(axis=1) & has_enough).to_numpy()
 
 
 def require_distinct(sheet: Sheet, rows: pd.DataFrame) -> None:

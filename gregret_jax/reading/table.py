@@ -49,7 +49,7 @@ def read_table(
         say: called with an account of what was read. By default that goes to standard error.
         **keys: what the table holds: `rows`, `columns`, `mean`, `sd`, `successes`, `trials`, `arm`,
             `reward`, `instance`, `weight`, `success`, `minimize`, `totals`, `skip_missing`,
-            `header`, `labels`, `decimal`, `thousands` and `separator`.
+            `header`, `labels`, `comments`, `decimal`, `thousands`, `separator` and `encoding`.
     """
     if not isinstance(path, str | os.PathLike | pd.DataFrame):
         raise BadType(f"path must be a CSV file's or a DataFrame, got a {type(path).__name__}")
@@ -150,6 +150,11 @@ class ArmTable:
         kind = "Empirical" if family.samples else family.kind.__name__
         read = f"{count:,} instance{'s' * (count > 1)} of {sizes} arms ({kind})"
         lines = [f"Read {self.title}: {read}; {self.found.source}."]
+        if not self._sheet.encoding.startswith("utf-8"):
+            lines.append(
+                f"Its text was read as {self._sheet.encoding}; if the names look wrong, set "
+                'encoding to the right one, as in encoding = "cp1251".'
+            )
         if self._sheet.keys.minimize:
             lines.append("Less is better, so r became 1 - r if all lay in [0, 1], and -r if not.")
         lines += ["The first instance has these arms."] * (count > 1)

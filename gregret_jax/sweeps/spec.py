@@ -47,7 +47,7 @@ def _read(spec: str | os.PathLike | Mapping[str, Any]) -> Study:
         name, lines, values, folder = "the spec", [], spec, Path()
     elif isinstance(spec, str | os.PathLike):
         path = Path(spec).expanduser()
-        text = read_text(path)
+        text, _ = read_text(path)
         name, lines, folder = str(path), text.split("\n"), path.parent
         try:
             values = tomllib.loads(text)
@@ -73,7 +73,9 @@ def _as_json(value: Any) -> Any:
 
 def _study(keys: SpecKeys, text: str, folder: Path) -> Study:
     is_search = keys.kind == "search"
-    for name in keys.model_fields_set & ({"instances", "checkpoints"} if is_search else {"search"}):
+    for name in sorted(
+        keys.model_fields_set & ({"instances", "checkpoints"} if is_search else {"search"})
+    ):
         raise KeyFault(f'{name} does not go with kind = "{keys.kind}"; change one of them', name)
     if not is_search:
         with at("engine"):
