@@ -4,6 +4,7 @@ from . import bounds
 from . import plots as plots
 from ._support.arrays import per_arm
 from ._support.disk_cache import use_disk_cache
+from ._support.markup import TeX
 from .bounds.certified.certificate import Certificate
 from .bounds.certified.lower import certified_lower
 from .bounds.certified.upper import certified_upper
@@ -155,6 +156,7 @@ __all__ = [
     "SuccessiveRejects",
     "SweepSummary",
     "Tail",
+    "TeX",
     "Thompson",
     "Timed",
     "TopTwoThompson",

@@ -34,7 +34,7 @@ class Costs(NamedTuple):
     def covariance_with(self, other: Self) -> np.ndarray:
         """Of these errors with the other's, through the runs that met the same noise."""
         found = np.zeros((len(self.regret), len(other.regret)))
-        for noise in self.influences.keys() & other.influences.keys():
+        for noise in filter(other.influences.__contains__, self.influences):
             own, theirs = self.influences[noise], other.influences[noise]
             first, second = (np.array(list(x.values())) for x in (own, theirs))
             shared = min(first.shape[1], second.shape[1])

@@ -57,7 +57,7 @@ def _split(arguments: str, field: str) -> tuple[str, str | None]:
 
 def _values(name: str, kind: Any, arguments: str, parameters: dict[str, Any]) -> dict[str, Any]:
     """A nested policy or g stays text."""
-    for field in {x.name for x in lookup.parameters_of(kind)}.intersection(lookup.NESTED):
+    for field in (x.name for x in lookup.parameters_of(kind) if x.name in lookup.NESTED):
         arguments, inner = _split(arguments, field)
         if inner is not None:
             if field in parameters:

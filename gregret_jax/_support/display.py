@@ -2,11 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from rich import filesize
 
 from gregret_jax._support.arrays import Array, Real
+
+# An error outside this range is written with an exponent.
+_LEAST_ERROR, _LARGEST_ERROR = 1e-7, 1e12
 
 
 def error_note(engines: Iterable[str]) -> str:
@@ -18,23 +22,39 @@ def error_note(engines: Iterable[str]) -> str:
 
 
 def estimate_note(engines: Iterable[str], is_search: bool = True) -> str:
-    return "The value found estimates the worst case from below; " * is_search + error_note(engines)
+    return ("A search estimates the worst case from below; " if is_search else "") + error_note(
+        engines
+    )
 
 
-def with_error(mean: Real, stderr: Real) -> str:
-    """The mean, rounded where the second digit of its error is."""
+def with_error(mean: Real, stderr: Real, decimals: int | None = None) -> str:
+    """The mean, rounded where the second digit of its error is, or else at these `decimals`."""
     if not math.isfinite(stderr):
         return f"{mean:,.6g} (one run)"
-    if not 1e-7 < stderr < 1e12:
+    is_lost = decimals is None or 0 < abs(mean) < 10 ** (1 - decimals)
+    if stderr >= _LARGEST_ERROR or (stderr <= _LEAST_ERROR and is_lost):
         return f"{mean:,.8g} +- {stderr:.2g}"
-    decimals = max(0, 1 - math.floor(math.log10(stderr)))
+    decimals = max(0, 1 - math.floor(math.log10(stderr))) if decimals is None else decimals
     return f"{mean:,.{decimals}f} +- {stderr:,.{decimals}f}"
+
+
+def common_decimals(errors: Iterable[Real]) -> int | None:
+    """Return the fewest decimals that show two digits of the largest error, and one of each."""
+    places = [-math.floor(math.log10(x)) for x in errors if _LEAST_ERROR < x < _LARGEST_ERROR]
+    return max(0, min(places) + 1, *places) if places else None
 
 
 def describe_repeats(values: Array, digits: int = 7) -> str:
     """Such as "0, 0.054 (9 arms)"."""
     groups = [(value, len(list(arms))) for value, arms in itertools.groupby(values)]
     return ", ".join(f"{x:.{digits}g}" + (f" ({n} arms)" if n > 1 else "") for x, n in groups)
+
+
+def worst_instances(found: Sequence[Mapping[str, Any]]) -> tuple[str, list[str]]:
+    """Return a heading and a cell for each search's row: its means, unless its gaps say it all."""
+    if all(x.get("rewards") == "gaussian" and max(x["means"], default=1) == 1 for x in found):
+        return "gaps", [describe_repeats(x["gaps"], 4) for x in found]
+    return "means", [describe_repeats(x["means"], 6) for x in found]
 
 
 def text_table(rows: Sequence[Sequence[str]]) -> str:

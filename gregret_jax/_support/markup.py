@@ -1,4 +1,4 @@
-"""Tables as HTML and as LaTeX. Whatever a user typed stays text."""
+"""Tables as HTML and as LaTeX. Whatever a user typed stays text, unless it is `TeX`."""
 
 import functools
 import re
@@ -10,6 +10,17 @@ import jinja2
 from gregret_jax._support.display import text_table
 
 TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("gregret_jax"), autoescape=True)
+
+
+class TeX(str):
+    """A label, heading or caption that is mathematics, such as `TeX(r"$c = 3.9$")`.
+
+    It is verbatim in LaTeX, mathtext in plots, and its source everywhere else.
+    """
+
+    def __str__(self) -> str:
+        # Matplotlib calls `str` on a label, which would otherwise make it plain text.
+        return self
 
 
 class Shown:
@@ -47,7 +58,7 @@ def _encoder() -> Any:
 
 
 def latex_text(text: str) -> str:
-    return _encoder().unicode_to_latex(text)
+    return text if isinstance(text, TeX) else _encoder().unicode_to_latex(text)
 
 
 def latex_number(text: str) -> str:
@@ -62,6 +73,7 @@ def latex_table(
     caption: str,
     label: str | None = None,
     environment: str = "table",
+    footnote: str = "",
 ) -> str:
     """From cells that are LaTeX already. `environment` is table, table* or longtable."""
     template = TEMPLATES.overlay(
@@ -81,4 +93,5 @@ def latex_table(
         caption=caption,
         label=label,
         environment=environment,
+        footnote=footnote,
     )

@@ -33,7 +33,7 @@ def bayes(
     from gregret_jax.cli import output, parsing
     from gregret_jax.estimation.bayes import bayes_regret
     from gregret_jax.estimation.estimate import DOMINATED_NOTE
-    from gregret_jax.objectives.base import objective_of
+    from gregret_jax.objectives.names import quantity_name
 
     g_text, rounds = parsing.only_g("bayes", g), parsing.count("horizon", horizon)
     draw, problem = parsing.prior(prior, arms, rewards, sigma, rounds)
@@ -55,7 +55,7 @@ def bayes(
         return
     output.print_text(
         f"{policy}, g = {g_text}, prior {prior}, {problem}",
-        f"Bayesian {objective_of(loss).quantity}: {with_error(found.mean, found.stderr)}",
+        f"Bayesian {quantity_name(loss)}: {with_error(found.mean, found.stderr)}",
         f"+- is one standard error, from {size:,} runs, each on its own instance.",
         *[DOMINATED_NOTE] * bool(found.dominated),
     )

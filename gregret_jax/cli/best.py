@@ -49,8 +49,7 @@ def minimax(
     found = best.minimax(transform, **problem, progress=progress)
     own = {name: getattr(found, name) for name in ("solved", "lower", "upper")}
     prior = found.prior and {name: x.tolist() for name, x in found.prior._asdict().items()}
-    headings = ["", "minimax g-regret", "source"]
-    _report(found, f"g = {g_text}", headings, {**own, "prior": prior} if as_json else None, path)
+    _report(found, f"g = {g_text}", {**own, "prior": prior} if as_json else None, path)
 
 
 def train(
@@ -83,7 +82,7 @@ def train(
     found = training.train(*given, **problem, engine=engine, progress=progress, certify=certify)
     own = {"default": json_fields(found.default), "history": found.history.regret.tolist()}
     title = f"{policy}, g = {g_text}"
-    _report(found, title, ["", "worst case", "gaps"], own if as_json else None, path)
+    _report(found, title, own if as_json else None, path)
 
 
 def _budget(steps: str, runs: str, seed: str) -> dict[str, Any]:
@@ -93,9 +92,7 @@ def _budget(steps: str, runs: str, seed: str) -> dict[str, Any]:
     return counts | {"key": parsing.key(seed)}
 
 
-def _report(
-    found: Any, title: str, headings: list[str], fields: dict | None, path: Path | None
-) -> None:
+def _report(found: Any, title: str, fields: dict | None, path: Path | None) -> None:
     """Prints before it saves, so that a full disk does not lose the numbers too."""
     from gregret_jax import naming
     from gregret_jax.cli import output
@@ -108,7 +105,7 @@ def _report(
         output.print_json(fields | shared)
     else:
         output.print_text(f"{title}, {output.describe_instance(worst.bandit, worst.horizon)}")
-        output.print_table(found._rows(), headings)
+        output.print_result(found)
         conclusions = worst._conclusions() if worst.upper_certificate else []
         output.print_text("", *conclusions, *found.notes)
     if path is not None:

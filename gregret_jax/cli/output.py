@@ -11,6 +11,7 @@ from rich.table import Table
 
 from gregret_jax._support.arrays import PerArm, Real
 from gregret_jax._support.lookup import spelt
+from gregret_jax._support.markup import Shown
 from gregret_jax.cli.messages import clear_of_progress
 from gregret_jax.rewards import Bandit, Family
 from gregret_jax.rewards.base import largest_sigma
@@ -42,6 +43,12 @@ def print_table(rows: Iterable[Sequence[str]], headings: Sequence[str]) -> None:
     with clear_of_progress():
         console.print()
         console.print(table)
+
+
+def print_result(result: Shown) -> None:
+    """Print its table, without the notes."""
+    headings, rows, _ = result._table()
+    print_table(rows, headings)
 
 
 def print_json(fields: dict[str, Any]) -> None:

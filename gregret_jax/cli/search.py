@@ -119,7 +119,7 @@ def _print_tables(worst: WorstCase, title: str) -> None:
     from gregret_jax.cli import output
 
     output.print_text(title)
-    output.print_table(worst._rows(), worst._table()[0])
+    output.print_result(worst)
     output.print_text(
         "",
         f"gaps:  {describe_repeats(worst.gaps)}",

@@ -64,7 +64,7 @@ def tune(
     )
     instance = output.describe_instance(tuned.worst.bandit, problem["horizon"])
     output.print_text(f"{policy}, g = {g_text}, {instance}; {ranges}")
-    output.print_table(tuned._rows(), ["", "setting", "worst case", "gaps"])
+    output.print_result(tuned)
     played = tuned.worst.final_runs
     usage = f"Each is from {played:,} fresh runs. " * (played > 0) + f"To use it: --policy {text}"
     output.print_text("", *tuned.worst._conclusions(), usage, *tuned.notes)

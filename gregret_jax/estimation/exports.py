@@ -9,7 +9,8 @@ import xarray as xr
 from gregret_jax._support.display import with_error
 from gregret_jax._support.markup import latex_number, latex_table, latex_text
 from gregret_jax.estimation.estimate import ROUGH_ERROR
-from gregret_jax.objectives.base import Loss, objective_of
+from gregret_jax.objectives.base import Loss
+from gregret_jax.objectives.names import quantity_name
 
 _OWN_AXES = {
     "pulls": ("run", "arm"),
@@ -62,7 +63,7 @@ def as_latex(runs: Any, g: Loss) -> str:
         i: with_error(mean[i], stderr[i]) + " (r)" * bool(flags[i]) for i in np.ndindex(mean.shape)
     }
     rows: list[Any] = [(", ".join(map(str, i)), text) for i, text in found.items()]
-    headings = ["entry", quantity := objective_of(g).quantity]
+    headings = ["entry", quantity := quantity_name(g)]
     if not (mean.ndim or runs._is_from_a_prior):
         headings, rows = ["arm", "gap", "mean pulls"], runs._arm_rows()
         caption = f"The {quantity} is {found[()]}, from {caption}"

@@ -19,6 +19,7 @@ from gregret_jax.estimation.estimate import DOMINATED_NOTE, record_of
 from gregret_jax.estimation.measuring import Tally
 from gregret_jax.estimation.sampler import EXPOSURE, NOW_AND_THEN, PILOT_RUNS, Sampler, can_weigh
 from gregret_jax.objectives.base import Loss, objective_of
+from gregret_jax.objectives.names import quantity_name
 from gregret_jax.objectives.transforms import MAX_SCORES, Identity
 from gregret_jax.policies import Policy
 from gregret_jax.policies.base import require_single
@@ -145,5 +146,5 @@ def measure(
         weighted=tally.is_weighted,
         engine=tally.engine,
         notes=tuple(note for note, applies in notes.items() if applies),
-        _quantity=objective.quantity,
+        _quantity=quantity_name(g),
     )

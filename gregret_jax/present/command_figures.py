@@ -52,14 +52,12 @@ def ranking_figure(standings: Sequence[Standing], title: str) -> Figure:
 
 
 def _draw_bounds(axes: Axes, worst: WorstCase) -> None:
+    lower, upper = (worst._bound(side)[0].replace(" ", "\n", 1) for side in ("lower", "upper"))
     rows = [
-        ("minimax\nlower", worst.minimax_lower, "^", style.COLOURS[2]),
-        ("certified\nlower", worst.certified_lower, "^", style.COLOURS[0]),
+        (lower, worst.certified_lower or worst.minimax_lower, "^", style.COLOURS[0]),
         ("found", worst.regret, "o", "black"),
-        ("certified\nupper", worst.certified_upper, "v", style.COLOURS[0]),
-        ("minimax\nupper", worst.minimax_upper, "v", style.COLOURS[1]),
+        (upper, worst.certified_upper or worst.minimax_upper, "v", style.COLOURS[1]),
     ]
-    rows = [row for row in rows if row[1] is not None or row[0].startswith("minimax")]
     values = [value for _, value, _, _ in rows if value is not None]
     for place, (_, value, marker, colour) in enumerate(rows):
         if value is None:
@@ -78,4 +76,4 @@ def _draw_bounds(axes: Axes, worst: WorstCase) -> None:
     style.mark_flags(axes, np.arange(len(rows)), np.full(len(rows), worst.regret), flags)
     style.plain_legend(axes, loc="upper left")
     axes.set_xticks(range(len(rows)), [name for name, _, _, _ in rows])
-    axes.set(title="Against the bounds", ylabel="g-regret", xlim=(-0.6, len(rows) - 0.4))
+    axes.set(title="Against the bounds", ylabel=worst._quantity, xlim=(-0.6, len(rows) - 0.4))

@@ -6,17 +6,19 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.ticker import NullLocator
 
 from gregret_jax.present import style
 from gregret_jax.records import typeset
 from gregret_jax.records.rows import (
-    described,
     flags_of,
     has_only_the_trivial_bound,
     has_result,
+    phrase,
     quantity_in,
     varying_axes,
+    with_measures,
 )
 from gregret_jax.records.typeset import policy_name
 
@@ -26,27 +28,33 @@ X_LABELS = {
     "arms": "arms K",
     "sigma": "noise σ",
 }
-_BRACKET = "certified range"
+_BAND = {"linewidth": 7, "alpha": 0.2, "solid_capstyle": "butt"}
 
 
-def quantity_of(rows: pd.DataFrame) -> str:
-    return "worst-case " * ("settled" in rows) + quantity_in(rows)
+def label_axis(axis: Axis, rows: pd.DataFrame, form: str = "{}") -> None:
+    """Name an axis for the numbers of these rows, and of any that were drawn on it before."""
+    own = rows.reindex(columns=["quantity", "settled"])
+    drawn = vars(axis)["_gregret_rows"] = pd.concat(
+        [vars(axis).get("_gregret_rows"), own], ignore_index=True
+    )
+    axis.set_label_text(
+        textwrap.fill(form.replace("{}", quantity_in(drawn), 1), 34), parse_math=False
+    )
 
 
 def finished(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[has_result(rows)]
 
 
-def lines_of(rows: pd.DataFrame, *but: str) -> dict[str | None, pd.DataFrame]:
+def lines_of(rows: pd.DataFrame, *but: str) -> dict[str, pd.DataFrame]:
     """One for each value of the other axes, by its label."""
-    axes = varying_axes(rows, *but)
+    axes = varying_axes(rows := with_measures(rows), *but)
     groups = [line for _, line in rows.groupby(axes, sort=False, dropna=False)] if axes else [rows]
-    if "policy" not in axes:
-        return {described(line.iloc[0], axes) or None: line for line in groups}
     labels = rows["policy"].unique()
     names = dict(zip(labels, typeset.policy_names(labels), strict=True))
     firsts = (dict(line.iloc[0], policy=names[line["policy"].iloc[0]]) for line in groups)
-    return {described(first, axes): line for first, line in zip(firsts, groups, strict=True)}
+    keys = (style.joined(phrase(axis, first[axis]) for axis in axes) for first in firsts)
+    return dict(zip(keys, groups, strict=True))
 
 
 def with_gap_axis(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
@@ -94,8 +102,20 @@ def draw_line(
     return style.draw_estimates(ax, at, mean, stderr, label, True, number, flags, is_joined)
 
 
-def draw_bounds(ax: Axes, x: str, rows: pd.DataFrame, colour: str, theorems: bool) -> None:
-    """The certificates as a band, and the theorems as lines if wanted or if there is no band."""
+def draw_bounds(
+    ax: Axes, x: str, rows: pd.DataFrame, label: str | None, colour: str, theorems: bool
+) -> None:
+    """The certificates as a band, and the theorems as lines if wanted or if there is no band.
+
+    An upper bound holds only for its own policy, so its key has that line's name and colour.
+    """
+    if not label and rows["policy"].nunique() == 1:
+        label = rows["policy"].iloc[0]
+    owner = label and policy_name(label)
+    keys: dict[str, tuple] = {
+        "upper": (style.joined(["upper bound", owner]), style.UPPER, colour),
+        "lower": ("minimax lower bound", style.LOWER),
+    }
     rows = rows.sort_values(x, kind="stable")
     names = ["certified_lower", "certified_upper", "minimax_lower", "minimax_upper"]
     # A bound of 0, or none, has no place on a logarithmic axis.
@@ -108,15 +128,16 @@ def draw_bounds(ax: Axes, x: str, rows: pd.DataFrame, colour: str, theorems: boo
             f"minimax_{side}"
         ].notna().any():
             ax.plot(rows[x].to_numpy(), bounds[f"minimax_{side}"].to_numpy(), color=colour, **look)
-            style.add_key(ax, f"minimax {side} bound", look)
+            style.add_key(ax, *keys[side])
     if has_band:
         least = bounds["certified_lower"].fillna(rows["regret"])
         ax.fill_between(rows[x], least, bounds["certified_upper"], color=colour, alpha=0.13, lw=0)
-        style.add_key(ax, _BRACKET, {"linewidth": 7, "alpha": 0.25, "solid_capstyle": "butt"})
+        style.add_key(ax, style.joined(["certified range", owner]), _BAND, colour)
 
 
 def scale_axes(ax: Axes, x: str, rows: pd.DataFrame, always_log: bool = False) -> None:
-    ax.set(xlabel=X_LABELS.get(x, x), ylabel=quantity_of(rows))
+    ax.set_xlabel(X_LABELS.get(x, x))
+    label_axis(ax.yaxis, rows)
     if x != "alpha" and rows[x].min() > 0 and (always_log or 8 * rows[x].min() < rows[x].max()):
         ax.set_xscale("log")
     if x in ("arms", "sigma", "horizon") and rows[x].nunique() <= (5 if x == "horizon" else 8):
@@ -130,7 +151,7 @@ def scale_axes(ax: Axes, x: str, rows: pd.DataFrame, always_log: bool = False) -
         style.log_scale(ax, "y")
 
 
-def draw_ranking(ax: Axes, problems: Mapping[str | None, pd.DataFrame], longest: int = 200) -> None:
+def draw_ranking(ax: Axes, problems: Mapping[str, pd.DataFrame], longest: int = 200) -> None:
     """Policies in the order of the first problem. With only one, ties share a band."""
     ordered = [rows.sort_values("regret", kind="stable") for rows in problems.values()]
     policies = list(pd.concat(ordered)["policy"].unique())
@@ -142,24 +163,23 @@ def draw_ranking(ax: Axes, problems: Mapping[str | None, pd.DataFrame], longest:
             np.nan_to_num(2 * rows["stderr"].to_numpy(), posinf=0),
         )
         bars = ax.errorbar(regrets, places, xerr=errors, fmt=look.marker, color=look.colour, ms=4)
-        bars[0].set(label=label and style.shown(label), gid=style.SERIES)
+        bars[0].set(label=style.shown(label), gid=style.SERIES)
         style.mark_flags(ax, regrets, places, list(map(flags_of, rows.to_dict("records"))))
     labels = [style.shortened(x, longest) for x in typeset.policy_names(policies)]
     if len(problems) == 1 and "rank" in (rows := ordered[0].reset_index(drop=True)):
         for _, tied in rows[rows["tied"].eq(True)].groupby("rank"):
             ax.axhspan(tied.index[0] - 0.4, tied.index[-1] + 0.4, color="0.92", zorder=0)
         ranks = (
-            f"  ({r:.0f}{'=' * t})" if r == r else ""
+            f"({r:.0f}{'=' * t})" if r == r else ""
             for r, t in zip(rows["rank"], rows["tied"].eq(True), strict=True)
         )
-        labels = [label + rank for label, rank in zip(labels, ranks, strict=True)]
-    ax.set_yticks(range(len(policies)), labels, parse_math=False)
+        labels = [style.joined(pair, "  ") for pair in zip(labels, ranks, strict=True)]
+    style.name_rows(ax, labels)
     for place in range(1, len(policies)) if len(problems) > 1 else ():
         ax.axhline(place - 0.5, color="0.9", linewidth=0.6, zorder=0)
     rivals = ordered[0].get("against", pd.Series()).dropna().unique()
     over = "".join(f" over {policy_name(x)}" for x in rivals if len(problems) == 1)
-    ax.set_xlabel(textwrap.fill(f"{quantity_of(ordered[0])}{over} ± 2 SE", 30), parse_math=False)
-    ax.set_ylim(len(policies) - 0.5, -0.5)
+    label_axis(ax.xaxis, pd.concat(ordered), f"{{}}{over} ± 2 SE")
     regrets = pd.concat(ordered)["regret"]
     if len(problems) > 1 and 0 < 8 * regrets.min() < regrets.max():
         style.log_scale(ax, "x")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gregret_jax._support import checks
-from gregret_jax._support.display import estimate_note, text_table, with_error
+from gregret_jax._support.display import common_decimals, estimate_note, text_table, with_error
 from gregret_jax._support.errors import BadValue
 from gregret_jax._support.markup import TEMPLATES, latex_number, latex_table, latex_text
 from gregret_jax.records import typeset
@@ -18,12 +18,15 @@ from gregret_jax.records.rows import (
     described,
     flags_of,
     has_result,
+    is_search,
     quantity_in,
     rows_of,
     varying_axes,
+    with_measures,
 )
 
 _BEST_NOTE = "The least value of each column is {}, as is any that is not significantly larger."
+_MEANS = "regret", "g-regret", "simple regret"
 # About how many characters fit one column of a two-column page.
 _COLUMN = 50
 
@@ -31,15 +34,16 @@ _COLUMN = 50
 def table(results: Any) -> "PaperTable":
     """A paper's table: a row for each policy and a column for each problem.
 
-    Each number is rounded at the second digit of its error, and keeps its flags. The best of a
-    column is bold. So are those that tie with it: in a ranking by its paired test, and otherwise
-    within two standard errors of their difference.
+    The headings hold what differs between the columns, and the caption what they share. A column's
+    numbers have one number of decimals, and keep their flags. Its best is bold. So are those that
+    tie with it: in a ranking by its paired test, and otherwise within two standard errors of their
+    difference.
 
     Args:
         results: what `load`, `compare`, `worst_case`, `tune` or `train` returns, or a list of
             those. The keys of a dict name the policies, or the columns if a value has several
             policies for one problem. A dict may also hold what `measure` or `bayes_regret`
-            returns.
+            returns. A key is plain text, unless it is `TeX`.
     """
     return PaperTable(rows_of(results))
 
@@ -48,8 +52,10 @@ class PaperTable:
     """What `table` returns. It prints as text, and shows as a table in a notebook."""
 
     def __init__(self, rows: pd.DataFrame) -> None:
-        axes, records = varying_axes(rows, "policy"), rows.to_dict("records")
-        quantity = "worst case" if "settled" in rows else quantity_in(rows)
+        rows = with_measures(rows.assign(**rows.attrs.get("shared", {})))
+        records, quantity = rows.to_dict("records"), quantity_in(rows)
+        # A user's heading is kept even if it is the only one.
+        axes = varying_axes(rows, "policy") or list(rows.columns.intersection(["problem"]))
         self._columns: dict[str, dict[str, Any]] = {}
         self._latex_headings: dict[str, str] = {}
         for row in records:
@@ -61,21 +67,19 @@ class PaperTable:
                     "keys tell them apart"
                 )
         for column in self._columns.values():
-            _mark_the_best([row for row in column.values() if has_result(row)])
+            _settle([row for row in column.values() if has_result(row)])
         self._policies = list(rows["policy"].unique())
-        shared = [
-            x for x in AXIS_NAMES if x in rows and x != "policy" and rows[x].nunique(False) == 1
-        ]
-        kind = "Worst-case" if "settled" in rows else "Expected"
-        lead = f"{kind} {quantity_in(rows)}{': ' * bool(shared)}"
-        self._caption = f"{lead}{described(records[0], shared)}."
-        self._latex_caption = f"{latex_text(lead)}{typeset.problem(records[0], shared)}."
+        others = (x for x in AXIS_NAMES if x in rows and x not in ("policy", "problem", "measure"))
+        shared = [x for x in others if rows[x].nunique(False) == 1]
+        is_expected = quantity in _MEANS and not is_search(rows).any()
+        lead = f"Expected {quantity}" if is_expected else quantity[:1].upper() + quantity[1:]
+        self._caption = _sentence(lead, described(records[0], shared))
+        self._latex_caption = _sentence(latex_text(lead), typeset.problem(records[0], shared))
         raised = {flag for row in records if has_result(row) for flag in flags_of(row)}
         flags = [flag for name, flag in FLAGS.items() if name in raised]
-        errors = estimate_note(rows.get("engine", []), "settled" in rows)
-        self._facts = [errors, *(f"({x.words[0]}) {x.words}: {x.meaning}" for x in flags)]
-        advised = zip(self._facts[1:], flags, strict=True)
-        self._notes = [errors, *(f"{fact} {flag.advice}".strip() for fact, flag in advised)]
+        self._error_note = estimate_note(rows.get("engine", []), is_search(rows).any())
+        self._flag_notes = {f"({x.words[0]}) {x.words}: {x.meaning}": x.advice for x in flags}
+        self._notes = [self._error_note, *(" ".join(x).strip() for x in self._flag_notes.items())]
 
     def _cells(self, form: Callable[[str, str, bool], Any]) -> list[list[Any]]:
         """`form` is given a number, the initials of its flags, and whether it is best."""
@@ -84,7 +88,7 @@ class PaperTable:
             if row is None or not has_result(row):
                 return form("", "", False)
             marks = ",".join(FLAGS[flag].words[0] for flag in flags_of(row))
-            return form(with_error(row["regret"], row["stderr"]), marks, row["is_best"])
+            return form(row["text"], marks, row["is_best"])
 
         return [[cell(x.get(policy)) for x in self._columns.values()] for policy in self._policies]
 
@@ -114,7 +118,8 @@ class PaperTable:
         """A floating table, which needs the package booktabs.
 
         Args:
-            caption: plain text in place of the first sentence. The notes on flags stay.
+            caption: the whole caption, as plain text or `TeX`. Any flags are then explained under
+                the table.
             label: for `\\\\ref`, such as "tab:worst".
             wide: whether to span both columns of a two-column page. By default, if it needs them.
         """
@@ -127,8 +132,8 @@ class PaperTable:
             number = rf"\textbf{{{latex_number(text)}}}" if best else latex_number(text)
             return number + rf"\textsuperscript{{({marks})}}" * bool(marks)
 
-        notes = latex_number(" ".join([_BEST_NOTE.format("bold"), *self._facts]))
-        own = latex_text(re.sub(r"(?<=[^.!?\s])\s*$", ".", caption or ""))
+        flags = latex_number(" ".join(self._flag_notes))
+        notes = latex_number(f"{_BEST_NOTE.format('bold')} {self._error_note}")
         names = dict(zip(self._policies, typeset.values("policy", self._policies), strict=True))
         if wide is None:
             plain = self._lines(lambda text, marks, _: text + marks, typeset.policy_name)
@@ -137,9 +142,12 @@ class PaperTable:
             ["Policy", *self._latex_headings.values()],
             self._lines(form, names.__getitem__),
             [False, *[True] * len(self._columns)],
-            f"{self._latex_caption if caption is None else own} {notes}",
+            f"{self._latex_caption} {notes} {flags}".strip()
+            if caption is None
+            else latex_text(caption),
             label,
             "table*" if wide else "table",
+            "" if caption is None else flags,
         )
 
     def to_pandas(self) -> pd.DataFrame:
@@ -167,7 +175,13 @@ def _flagged(text: str, marks: str) -> str:
     return text + f" ({marks})" * bool(marks)
 
 
-def _mark_the_best(column: list[dict[str, Any]]) -> None:
+def _sentence(lead: str, problem: str) -> str:
+    return f"{lead}: {problem}." if problem else f"{lead}."
+
+
+def _settle(column: list[dict[str, Any]]) -> None:
+    """Give each row of a column its `text`, and say whether it `is_best`."""
+    decimals = common_decimals(row["stderr"] for row in column)
     least = min(column, key=lambda row: row["regret"], default={})
     # Use the ranks only if the column is a single ranking, which has exactly one policy with
     # `behind` = 0.
@@ -177,4 +191,7 @@ def _mark_the_best(column: list[dict[str, Any]]) -> None:
     for row in column:
         error = np.nan_to_num(np.hypot(row["stderr"], least["stderr"]), posinf=0)
         is_best = row["rank"] == 1 if is_ranked else row["regret"] - least["regret"] <= 2 * error
-        row["is_best"] = bool(is_best)
+        row |= {
+            "is_best": bool(is_best),
+            "text": with_error(row["regret"], row["stderr"], decimals),
+        }

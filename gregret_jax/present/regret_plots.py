@@ -23,7 +23,6 @@ from gregret_jax.present.simulated import (
     Simulations,
     Stored,
     labelled,
-    prefixed,
     simulated_rows,
 )
 from gregret_jax.records.typeset import policy_name
@@ -31,6 +30,9 @@ from gregret_jax.rewards import Bandit
 
 # The axis ends at this multiple of the highest curve, so that a loose bound cannot flatten it.
 _HEADROOM = 4
+_TAIL_MARKS = {"quantile": (risk.quantile, "o"), "CVaR": (risk.cvar, "v")}
+# Each mark of a tail is drawn at this share of the last one's height, so that none hides another.
+_NEXT_MARK = 0.65
 
 
 def draw_curve(
@@ -84,7 +86,8 @@ def regret_curve(
         t = np.geomspace(1, np.concatenate(rounds).max(), 200)
         ax.plot(t, constant * np.log(t), color="0.35", **style.LOWER)
         style.add_key(ax, "Lai-Robbins", style.LOWER)
-    ax.set(xlabel="round", ylabel=f"{lines.quantity_of(rows)} ± 2 SE")
+    ax.set_xlabel("round")
+    lines.label_axis(ax.yaxis, rows, "{} ± 2 SE")
     if bounds is not None:
         _keep_in_view(ax)
     style.plain_legend(ax)
@@ -116,12 +119,12 @@ def regret_boxes(
     A box spans the quartiles, with a line at the median and a marker at the mean. The whiskers end
     at the 5% and 95% quantiles, and the runs beyond them are dots.
     """
-    sources = labelled(simulated_rows(runs, g, label), label)
+    sources = labelled(rows := simulated_rows(runs, g, label), label)
     regrets, ax = [source.regrets() for _, source in sources], style.axes_or_new(ax)
-    names = [x.get_text() for x in ax.get_yticklabels()] if ax.patches else []
+    names = vars(ax).setdefault("_gregret_boxes", [])
     for (name, _), values in zip(sources, regrets, strict=True):
         look = style.series(place := len(names))
-        names.append(policy_name(name or ""))
+        names.append(policy_name(name))
         ax.boxplot(
             values,
             positions=[place],
@@ -136,8 +139,8 @@ def regret_boxes(
             meanprops={"marker": look.marker, "markersize": 4, "mfc": "white", "mec": "black"},
             flierprops={"marker": ".", "markersize": 1.5, "mec": "0.5"},
         )
-    ax.set_yticks(range(len(names)), names, parse_math=False)
-    ax.set(xlabel="final g-regret of a run", ylim=(len(names) - 0.5, -0.5))
+    style.name_rows(ax, names)
+    _label_outcomes(ax, rows)
     return ax
 
 
@@ -173,15 +176,16 @@ def regret_against_gap(
     ax, is_stored = style.axes_or_new(ax), isinstance(rows["source"].iloc[0], Stored)
     if is_stored:
         groups = lines.lines_of(rows.drop(columns="instance", errors="ignore"))
-        groups = {prefixed(label, name): line for name, line in groups.items()}
+        groups = {style.joined([label, name]): line for name, line in groups.items()}
     else:
-        groups = {name or None: line for name, line in rows.groupby("policy", sort=False)}
+        groups = {x["policy"].iloc[0]: x for _, x in rows.groupby("policy", sort=False)}
     for name, line in groups.items():
         colour = lines.draw_against_gap(ax, x, line, name)
         if played:
             ax.plot(*line.sort_values(x)[[x, "upper"]].to_numpy().T, color=colour, **style.UPPER)
             style.add_key(ax, "upper bound", style.UPPER)
-    ax.set(xlabel=x, ylabel=f"{lines.quantity_of(rows)} ± 2 SE")
+    ax.set_xlabel(x)
+    lines.label_axis(ax.yaxis, rows, "{} ± 2 SE")
     if 0 < 8 * rows[x].min() < rows[x].max():
         style.log_scale(ax, "x")
     if played:
@@ -200,26 +204,36 @@ def regret_distribution(
 ) -> Axes:
     """The share of runs that lose at least each g-regret, on a logarithmic axis to show the tail.
 
-    The quantile and the CVaR at `level` are marked, with two standard errors.
+    The quantile and the CVaR at `level` are marked, with two standard errors as far as the runs
+    reach. Each mark has its own height, from the share 1 - `level` down.
     """
     level = level if level is None else checks.level(level)
-    sources = labelled(simulated_rows(runs, g, label), label)
+    sources = labelled(rows := simulated_rows(runs, g, label), label)
     found, ax = [(name, np.sort(x.regrets())) for name, x in sources], style.axes_or_new(ax)
     for name, regrets in found:
-        shares = np.arange(len(regrets), 0, -1) / len(regrets)
+        shares, first = np.arange(len(regrets), 0, -1) / len(regrets), 2 * style.next_series(ax)
         colour = style.draw_estimates(ax, regrets, shares, np.array(np.inf), name, False)
         ax.lines[-1].set(drawstyle="steps-pre", marker="")
         if level is None:
             continue
-        for kind, measure, marker in ("quantile", risk.quantile, "o"), ("CVaR", risk.cvar, "v"):
+        for place, (kind, (measure, marker)) in enumerate(_TAIL_MARKS.items(), first):
             tail = measure(regrets, level)
-            x, y, error = np.array([tail.mean]), np.array([1 - level]), 2 * float(tail.stderr)
-            ax.errorbar(x, y, xerr=np.nan_to_num(error, posinf=0), fmt=marker, color=colour, ms=5)
+            x, y = np.array([tail.mean]), np.array([(1 - level) * _NEXT_MARK**place])
+            reach = np.minimum(2 * tail.stderr, np.abs(regrets[[0, -1], None] - x))
+            ax.errorbar(x, y, xerr=reach, fmt=marker, color=colour, ms=4, elinewidth=1)
             style.mark_flags(ax, x, y, [["dominated"] * bool(tail.dominated)])
             style.add_key(ax, f"{level:g} {kind}", {"marker": marker, "linestyle": ""})
-    ax.set(xlabel="final g-regret of a run", ylabel="share of runs at or above it", yscale="log")
+    ax.set(ylabel="share of runs at or above it", yscale="log")
+    _label_outcomes(ax, rows)
     style.plain_legend(ax)
     return ax
+
+
+def _label_outcomes(ax: Axes, rows: Any) -> None:
+    """A chance or a CVaR belongs to many runs, so under those a single run has an outcome."""
+    is_regret = rows["quantity"].isin(["regret", "g-regret", "simple regret"])
+    outcomes = rows.assign(quantity=rows["quantity"].where(is_regret, "outcome"))
+    lines.label_axis(ax.xaxis, outcomes, "final {} of a run")
 
 
 def _keep_in_view(ax: Axes) -> None:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from gregret_jax.present import lines, style
 from gregret_jax.present.regret_plots import draw_curve
 from gregret_jax.present.simulated import Stored
-from gregret_jax.records.rows import described
+from gregret_jax.records.rows import described, quantity_in
 
 _MOST_PANELS, _MOST_POLICIES, _MOST_RANKED, _COLUMNS = 9, 21, 30, 3
 
@@ -26,7 +26,7 @@ def figures_of(data: xr.Dataset, rows: pd.DataFrame) -> Iterator[tuple[str, Figu
         return
     axes = ["g", "arms" if "settled" in rows else "instance", "sigma", "horizon"]
     numbers = {policy: i for i, policy in enumerate(rows["policy"].unique()[:_MOST_POLICIES])}
-    drawn, quantity = rows[rows["policy"].isin(numbers)], lines.quantity_of(rows)
+    drawn, quantity = rows[rows["policy"].isin(numbers)], quantity_in(rows)
     bands = f"{'Narrow bands' if 'settled' in rows else 'Bands'} are two standard errors."
     bands += f" Only the first {_MOST_POLICIES} policies are drawn." * (len(drawn) < len(rows))
 
@@ -42,10 +42,10 @@ def figures_of(data: xr.Dataset, rows: pd.DataFrame) -> Iterator[tuple[str, Figu
     def curves(ax: Axes, part: pd.DataFrame) -> None:
         for row in part.to_dict("records"):
             draw_curve(ax, Stored(data, row), row["policy"], numbers[row["policy"]])
-        ax.set(xlabel="round", ylabel=lines.quantity_of(part))
+        ax.set(xlabel="round", ylabel=quantity_in(part))
 
     def ranking(ax: Axes, part: pd.DataFrame) -> None:
-        lines.draw_ranking(ax, {None: part.nsmallest(_MOST_RANKED, "regret")}, longest=32)
+        lines.draw_ranking(ax, {"": part.nsmallest(_MOST_RANKED, "regret")}, longest=32)
 
     if "curve" in data:
         yield _panels(f"Regret curves. {bands}", drawn, axes, curves)
@@ -91,7 +91,7 @@ def _against(x: str, numbers: dict[str, int]) -> Draw:
         for policy, line in rows.groupby("policy", sort=False):
             draw = lines.draw_line if x in lines.X_LABELS else lines.draw_against_gap
             colour = draw(ax, x, line, policy, numbers[policy])
-            lines.draw_bounds(ax, x, line, colour, theorems=False)
+            lines.draw_bounds(ax, x, line, policy, colour, theorems=False)
         lines.scale_axes(ax, x, rows)
 
     return draw

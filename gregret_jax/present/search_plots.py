@@ -46,16 +46,16 @@ def worst_case_against(
         texts = dict(zip(*pairs, strict=True))
         rows = rows.assign(alpha=[_alpha(str(texts.get(g, g))) for g in rows["g"]])
     x = rows.reindex(columns=[variable])[variable]
-    groups = {None: rows} if x.is_unique else lines.lines_of(rows, variable.replace("alpha", "g"))
+    groups = {"": rows} if x.is_unique else lines.lines_of(rows, variable.replace("alpha", "g"))
     if x.nunique() < min(len(x), 2) or not all(
         line[variable].is_unique for line in groups.values()
     ):
         raise BadValue(f"searches must each have their own {variable}, got {x.tolist()}")
     ax = style.axes_or_new(ax)
     for name, line in groups.items():
-        colour = lines.draw_line(ax, variable, line, ", ".join(filter(None, [label, name])) or None)
+        colour = lines.draw_line(ax, variable, line, name := style.joined([label, name]))
         if bounds:
-            lines.draw_bounds(ax, variable, line, colour, theorems=len(groups) == 1)
+            lines.draw_bounds(ax, variable, line, name, colour, theorems=len(groups) == 1)
     lines.scale_axes(ax, variable, rows, always_log=True)
     style.plain_legend(ax)
     return ax
@@ -87,7 +87,7 @@ def search_climb(worst: Any, *, ax: Axes | None = None) -> Axes:
     ax.axhline(row["regret"], color="black", label=label)
     ax.set(
         xlabel="step",
-        ylabel=row.get("quantity", "g-regret") + ",\nfrom the runs so far" * is_sampled,
+        ylabel=row["quantity"] + ",\nfrom the runs so far" * is_sampled,
     )
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.legend(frameon=False, fontsize="small")
@@ -97,11 +97,14 @@ def search_climb(worst: Any, *, ax: Axes | None = None) -> Axes:
 def search_gaps(worst: Any, *, ax: Axes | None = None) -> Axes:
     """The gap of each arm in the worst instance. A star marks the best arm."""
     is_plain = hasattr(worst, "gaps") and not hasattr(worst, "data_vars")
-    gaps = worst.gaps if is_plain else _one_search(worst)[1]["gaps"]
+    row = {} if is_plain else _one_search(worst)[1]
+    gaps, means = (row.get(name, getattr(worst, name, None)) for name in ("gaps", "means"))
     arms, best, ax = np.arange(len(gaps)), np.flatnonzero(gaps == 0), style.axes_or_new(ax)
     ax.bar(arms, gaps, color=style.COLOURS[0])
     ax.plot(best, 0 * best, "*", color=style.COLOURS[1], markersize=12, clip_on=False)
-    ax.set(xlabel="arm", ylabel="gap")
+    ax.set(
+        xlabel="arm", ylabel="gap" if means is None else f"gap to the best mean, {max(means):.6g}"
+    )
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     if is_plain and (names := getattr(worst, "names", None)):
         ax.set_xticks(arms, names, parse_math=False)

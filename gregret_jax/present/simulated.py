@@ -13,9 +13,10 @@ from gregret_jax._support.display import describe_repeats
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax.estimation.estimate import Estimate
 from gregret_jax.estimation.runs import Runs
-from gregret_jax.objectives.base import Loss, objective_of
+from gregret_jax.objectives.base import Loss
+from gregret_jax.objectives.names import quantity_name
 from gregret_jax.objectives.transforms import Identity
-from gregret_jax.present import lines
+from gregret_jax.present import lines, style
 from gregret_jax.records.rows import flags_of, rows_of
 
 #: Runs, a dict of them by the policies' names, or what `load` gives.
@@ -133,22 +134,22 @@ def simulated_rows(
             numbers = (source._own(np.asarray(x), 0) for x in vars(estimate).values())
             record = dict[str, Any](zip(("regret", "stderr", "dominated"), numbers, strict=True))
             record |= {"policy": policy, "gaps": gaps, "source": source}
-            record |= {"quantity": objective_of(g).quantity}
+            record |= {"quantity": quantity_name(g)}
             if name is not None and labels_each and len(entries) > 1:
                 record["instance"] = f"{number}: gaps {describe_repeats(gaps, 3)}"
             records.append(record)
-    return pd.DataFrame(records)
+    # As objects, since pandas's own strings would make `TeX` plain text.
+    return pd.DataFrame(records).assign(
+        policy=pd.Series([x["policy"] for x in records], dtype=object)
+    )
 
 
-def labelled(rows: pd.DataFrame, label: Label) -> list[tuple[str | None, Any]]:
+def labelled(rows: pd.DataFrame, label: Any) -> list[tuple[str, Any]]:
     """Each row's source, with its name in a legend."""
     if isinstance(rows["source"].iloc[0], Stored):
         found = lines.lines_of(rows).items()
-        return [(prefixed(label, name), line["source"].item()) for name, line in found]
-    names = zip(rows["policy"], rows.get("instance", [None] * len(rows)), strict=True)
-    texts = [", ".join(x for x in pair if isinstance(x, str) and x) or None for pair in names]
-    return list(zip(texts, rows["source"], strict=True))
-
-
-def prefixed(label: Label, name: str | None) -> str | None:
-    return ", ".join(map(str, filter(None, [label, name]))) or None
+        return [(style.joined([label, name]), line["source"].item()) for name, line in found]
+    names = zip(
+        rows["policy"], rows.get("instance", pd.Series("", rows.index)).fillna(""), strict=True
+    )
+    return list(zip(map(style.joined, names), rows["source"], strict=True))

@@ -2,15 +2,17 @@
 
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from gregret_jax._support.markup import TeX
 from gregret_jax._support.outputs import write_output
 from gregret_jax.records.rows import FLAGS
 from gregret_jax.records.typeset import policy_name
@@ -88,7 +90,7 @@ def draw_estimates(
         markersize=3.5,
         # Staggered, so that the markers of close curves do not hide each other.
         markevery=((spacing - 1 - number * spacing // 4) % spacing, spacing),
-        label=None if label is None else shown(policy_name(label)),
+        label=shown(policy_name(label)) if label else None,
         gid=f"{SERIES}-{number}",
     )
     if is_joined and len(x) == 1 and np.isfinite(stderr).all():
@@ -128,18 +130,41 @@ def log_scale(ax: Axes, name: str) -> None:
 
 
 def shortened(label: str, longest: int = 32) -> str:
-    return label if len(label) <= longest else label[: longest - 1] + "…"
+    return label if len(label) <= longest or isinstance(label, TeX) else label[: longest - 1] + "…"
+
+
+def joined(parts: Iterable[str | None], separator: str = ", ") -> str:
+    """Return the parts that are given as one label, in which only `TeX` is typeset."""
+    given = [str(x) for x in parts if x]
+    if any(isinstance(x, TeX) for x in given):
+        return TeX(
+            separator.join(x if isinstance(x, TeX) else x.replace("$", r"\$") for x in given)
+        )
+    return separator.join(given)
 
 
 def shown(label: str) -> str:
     # Matplotlib leaves out a label that starts with an underscore.
-    return f" {label}" if label.startswith("_") else label
+    return type(label)(f" {label}") if label.startswith("_") else label
 
 
-def add_key(ax: Axes, label: str, style: dict[str, Any]) -> None:
-    """One grey legend entry for every line of this style."""
+def typeset_only_tex(texts: Iterable[Text], labels: Iterable[str | None]) -> None:
+    """Have each text drawn as mathtext if its label is `TeX`, and otherwise as it was typed."""
+    for text, label in zip(texts, labels, strict=True):
+        text.set_parse_math(isinstance(label, TeX))
+
+
+def name_rows(ax: Axes, names: Sequence[Any]) -> None:
+    """Label the rows of a plot that has one for each policy, from the top."""
+    ax.set_yticks(range(len(names)), names)
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    typeset_only_tex(ax.get_yticklabels(), names)
+
+
+def add_key(ax: Axes, label: str, style: dict[str, Any], colour: str = "0.35") -> None:
+    """Give every line of this style one legend entry, which is grey unless they share a colour."""
     if all(line.get_label() != label for line in ax.lines):
-        ax.plot([], [], color="0.35", label=label, **style)
+        ax.plot([], [], color=colour, label=label, **style)
 
 
 def plain_legend(ax: Axes, is_above: bool = False, **options: Any) -> None:
@@ -157,8 +182,7 @@ def plain_legend(ax: Axes, is_above: bool = False, **options: Any) -> None:
         options |= {"columnspacing": 0.8, "handlelength": 2.4, "handletextpad": 0.5}
     size = "x-small" if inches < 4 else "small"
     legend = ax.legend(*zip(*ordered, strict=True), frameon=False, fontsize=size, **options)
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+    typeset_only_tex(legend.get_texts(), (label for _, label in ordered))
 
 
 def save(figure: Any, path: str | os.PathLike) -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from gregret_jax._support.display import describe_repeats, estimate_note, with_error
+from gregret_jax._support.display import common_decimals, estimate_note, with_error, worst_instances
 from gregret_jax._support.markup import TEMPLATES, latex_number, latex_table, latex_text
 from gregret_jax.bounds.record import RATE_NOTE, shown
 from gregret_jax.records import typeset
@@ -15,6 +15,7 @@ from gregret_jax.records.rows import (
     axis_value,
     described,
     flags_of,
+    has_only_the_trivial_bound,
     has_result,
     quantity_in,
 )
@@ -31,6 +32,7 @@ _CERTIFIED_NOTE = (
     "The worst case is at most the certified upper bound, and no policy's is below the certified "
     "lower one; each holds with a confidence of at least 0.999."
 )
+_TRIVIAL_NOTE = "trivial: T max g, which bounds every policy, since no closer bound is proved."
 _THIN_TAIL = "few runs in the tail"
 _CONDITIONAL_NOTE = (
     "conditional: The certificate assumes a property of the policy that was tested but not proved."
@@ -88,14 +90,18 @@ def listing_of(rows: pd.DataFrame, most: int | None = None) -> Listing:
     }
     for heading, (mean, error) in estimates.items():
         if mean in rows:
-            values = [with_error(r[mean], r[error]) if has_result(r) else "" for r in records]
+            # The rows of a sweep's many problems can differ too much in size to share decimals.
+            decimals = common_decimals(rows[error]) if varying == ["policy"] else None
+            values = [
+                with_error(r[mean], r[error], decimals) if has_result(r) else "" for r in records
+            ]
             columns.append((heading, True, values))
     bounds = [name for name in _BOUND_NAMES if name in rows]
     for name in bounds:
-        values = ["" if pd.isna(r[name]) else shown(r[name]) for r in records]
-        columns.append((_BOUND_NAMES[name], True, values))
+        columns.append((_BOUND_NAMES[name], True, [_bound(r, name) for r in records]))
     if is_search:
-        columns.append(("gaps", False, [describe_repeats(r["gaps"], 4) for r in records]))
+        heading, values = worst_instances([rows.attrs.get("shared", {}) | r for r in records])
+        columns.append((heading, False, values))
     if any(remarks := list(map(_remarks, records))):
         columns.append(("remarks", False, list(map(", ".join, remarks))))
 
@@ -103,6 +109,7 @@ def listing_of(rows: pd.DataFrame, most: int | None = None) -> Listing:
         estimate_note(rows.get("engine", []), is_search): True,
         RATE_NOTE: "asymptotic_rate" in rows,
         _CERTIFIED_NOTE: "certified_upper" in rows,
+        _TRIVIAL_NOTE: any(map(has_only_the_trivial_bound, records)),
         _CONDITIONAL_NOTE: any("conditional" in each for each in remarks),
         "The other bounds are theorems.": "certified_upper" in rows and "minimax_upper" in rows,
         "A bound is blank where none applies.": bounds,
@@ -122,6 +129,11 @@ def listing_of(rows: pd.DataFrame, most: int | None = None) -> Listing:
     lines = list(map(list, zip(*cells, strict=True)))
     for_latex = ["rank"] * ("rank" in rows) + varying, shared, facts + meanings
     return Listing(described(shared, shared), headings, numeric, lines, facts + advised, *for_latex)
+
+
+def _bound(row: dict[str, Any], name: str) -> str:
+    is_trivial = has_only_the_trivial_bound(row) and name in ("certified_upper", "minimax_upper")
+    return "" if pd.isna(row[name]) else shown(row[name]) + (" (trivial)" if is_trivial else "")
 
 
 def _remarks(row: dict[str, Any]) -> list[str]:

@@ -1,5 +1,6 @@
 """Any results as one row for each estimate. Every table and most figures are made from these."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -13,12 +14,13 @@ from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax._support.tracing import digest_of
 from gregret_jax.bounds.certified.certificate import TRIVIAL
 from gregret_jax.estimation.estimate import ROUGH_ERROR
-from gregret_jax.objectives.base import Objective, name_for_all
+from gregret_jax.objectives.base import name_for_all
+from gregret_jax.objectives.names import GENERAL_NAMES, quantity_name
 from gregret_jax.records.identity import g_identity, range_labels
 
 AXIS_NAMES = {
-    **{"policy": "policy", "problem": "problem", "instance": "instance", "g": "g"},
-    "against": "against",
+    **{"policy": "policy", "problem": "problem", "measure": "measure", "instance": "instance"},
+    **{"g": "g", "against": "against"},
     **{"rewards": "rewards", "arms": "K", "sigma": "sigma", "horizon": "T"},
     **{"gap_range": "gap range", "mean_range": "mean range"},
 }
@@ -91,6 +93,7 @@ def rows_of(results: Any) -> pd.DataFrame:
     if hasattr(results, "_records"):
         records = results._records()
         rows = pd.DataFrame(records).drop(columns="identities", errors="ignore")
+        rows["policy"] = _labels([row["policy"] for row in records], rows)
         known = {(x, row[x], y) for row in records for x, y in row.get("identities", {}).items()}
         rows.attrs["identities"] = sorted(known)
         # Leave sigma out for families that have their own.
@@ -110,12 +113,17 @@ def rows_of(results: Any) -> pd.DataFrame:
     if isinstance(results, Mapping):
         named = {checks.label(str(name)): rows_of(x) for name, x in results.items()}
         axis = "policy" if all(map(_has_each_problem_once, named.values())) else "problem"
-        parts = [rows.assign(**{axis: name}) for name, rows in named.items()]
+        parts = [rows.assign(**{axis: _labels(name, rows)}) for name, rows in named.items()]
     else:
         parts = list(map(rows_of, results))
     if not parts:
         raise BadValue("there are no results; pass at least one")
     return _joined(parts)
+
+
+def _labels(names: str | list[str], rows: pd.DataFrame) -> pd.Series:
+    """Return a column of objects, since pandas's own strings would make `TeX` plain text."""
+    return pd.Series(names if isinstance(names, list) else [names] * len(rows), rows.index, object)
 
 
 def _has_each_problem_once(rows: pd.DataFrame) -> bool:
@@ -140,11 +148,12 @@ def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
             seen += [identity] * (identity not in seen)
             labels[axis, label] = label + f" ({seen.index(identity) + 1})" * (identity != seen[0])
             identities.add((axis, labels[axis, label], identity))
-        for axis in {axis for axis, _ in labels} & set(rows):
+        for axis in rows.columns.intersection([axis for axis, _ in labels]):
             rows[axis] = [labels.get((axis, x), x) for x in rows[axis]]
         relabelled.append(rows)
     rows = pd.concat(relabelled, ignore_index=True)
-    rows = rows.fillna({x: "[0, 1]" for x in ("gap_range", "mean_range") if x in rows})
+    for name in rows.columns.intersection(["gap_range", "mean_range"]):
+        rows.loc[is_search(rows) & rows[name].isna(), name] = "[0, 1]"
     levels = {part.attrs.get("risk") for part in parts}
     rows.attrs = {"identities": sorted(identities)}
     rows.attrs |= {"risk": levels.pop()} if len(levels) == 1 and None not in levels else {}
@@ -169,12 +178,18 @@ def _stored_rows(data: Any) -> pd.DataFrame:
         first = by_arm.isel(arm=0, drop=True)
         places = flat(first.copy(data=np.arange(first.size).reshape(first.shape)))
         rows[name] = [arrays[i] for i in places]
-    rows = rows.assign(**range_labels(data.attrs))
+    texts = zip(flat(data["g_text"]), rows.get("quantity", ["g-regret"] * len(rows)), strict=True)
+    rows = rows.assign(quantity=[_stored_quantity(*x) for x in texts], **range_labels(data.attrs))
     rows.attrs = {name: data.attrs[name] for name in ("risk",) if name in data.attrs}
     rows.attrs["identities"] = list(_stored_identities(data))
     # Keep the family aside. It gets a column only if these rows are joined with other results.
     rows.attrs["shared"] = {name: data.attrs[name] for name in ("rewards",) if name in data.attrs}
     return rows
+
+
+@functools.cache
+def _stored_quantity(g_text: str, stored: str) -> str:
+    return quantity_name(naming.transform(g_text)) if naming.is_built_in(g_text) else stored
 
 
 def _stored_identities(data: Any) -> Iterator[tuple[str, str, str]]:
@@ -193,9 +208,28 @@ def has_result(rows: Any) -> Any:
     return pd.notna(rows["regret"])
 
 
+def is_search(rows: pd.DataFrame) -> pd.Series:
+    """Return whether each row is a worst case."""
+    return rows.get("settled", pd.Series(np.nan, rows.index)).notna()
+
+
+def _quantities(rows: pd.DataFrame) -> pd.Series:
+    """Return what each row's number is. A lone `Estimate` does not know, so it is a value."""
+    names = rows.get("quantity", pd.Series(None, rows.index, object)).fillna("value")
+    general = names.replace(GENERAL_NAMES)
+    return general if general.nunique() == 1 < names.nunique() else names
+
+
 def quantity_in(rows: pd.DataFrame) -> str:
-    """What the column `regret` holds. A row that does not say has a g-regret."""
-    return name_for_all(rows.get("quantity", pd.Series([None])).fillna(Objective.quantity))
+    """Return the name of what the column `regret` holds, such as "worst-case regret"."""
+    name = name_for_all(_quantities(rows))
+    return f"worst-case {name}" if is_search(rows).all() else name
+
+
+def with_measures(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows with an axis `measure`, which says what each one's number is."""
+    names = _quantities(rows)
+    return rows.assign(measure=names.mask(is_search(rows), "worst-case " + names))
 
 
 def flags_of(row: Mapping[str, Any]) -> list[str]:
@@ -207,14 +241,12 @@ def has_only_the_trivial_bound(row: Mapping[str, Any]) -> bool:
 
 
 def varying_axes(rows: pd.DataFrame, *but: str) -> list[str]:
-    """The axes that tell the rows apart. An instance or a named problem implies others."""
+    """Return the axes that tell the rows apart, less any that a user's heading stands for."""
     axes = [x for x in AXIS_NAMES if x in rows and x not in but and rows[x].nunique(False) > 1]
-    for name in {"problem", "instance"} & set(axes):
-        implied = rows.groupby(name, dropna=False)[axes].nunique().max() <= 1
-        axes = (
-            [x for x in axes if x in ("policy", name) or not implied[x]] if name in axes else axes
-        )
-    return axes
+    if "problem" not in axes:
+        return axes
+    implied = rows.groupby("problem", dropna=False)[axes].nunique(dropna=False).max() <= 1
+    return [x for x in axes if x in ("policy", "problem") or not implied[x]]
 
 
 def axis_value(axis: str, value: Any) -> str:
@@ -222,16 +254,17 @@ def axis_value(axis: str, value: Any) -> str:
     return "" if pd.isna(value) else f"{value:,.15g}" if is_number else str(value)
 
 
+def phrase(axis: str, value: Any) -> str:
+    """Return text such as "K = 5", or none if the value is missing."""
+    text = axis_value(axis, value)
+    if not text or axis in ("policy", "problem", "measure", "instance"):
+        return text
+    return f"against {text}" if axis == "against" else f"{AXIS_NAMES[axis]} = {text}"
+
+
 def described(row: Mapping[str, Any], axes: Iterable[str]) -> str:
-    """Such as "g = sqrt, K = 5"."""
-    shown = {x: axis_value(x, row[x]) for x in axes if x in row}
-    return ", ".join(
-        text
-        if x in ("policy", "problem", "instance")
-        else f"{AXIS_NAMES[x]}{' ' if x == 'against' else ' = '}{text}"
-        for x, text in shown.items()
-        if text
-    )
+    """Return text such as "g = sqrt, K = 5"."""
+    return ", ".join(filter(None, (phrase(x, row[x]) for x in axes if x in row)))
 
 
 def as_csv(rows: pd.DataFrame) -> str:

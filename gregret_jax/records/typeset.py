@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from gregret_jax._support.markup import latex_text
+from gregret_jax._support.markup import TeX, latex_text
 from gregret_jax.records.rows import axis_value
 
 SYMBOLS = {"arms": "$K$", "sigma": r"$\sigma$", "horizon": "$T$", "g": r"$g(\Delta)$"}
@@ -56,6 +56,9 @@ _OF_A_G = {
     "simple-regret:rule=mean": r"simple regret of the best mean, under $g(\Delta) = {0}$",
     "simple-regret:rule=pulls": r"simple regret of the most pulled arm, under $g(\Delta) = {0}$",
 }
+_SAID_BY_ITS_MEASURE = re.compile(
+    rf"(cvar:level|tail:threshold)={_NUMBER}|simple-regret(:g=mistakes)?"
+)
 
 
 def _policy_parts(label: str) -> tuple[str, list[tuple[str, str]], str]:
@@ -74,6 +77,8 @@ def _policy_parts(label: str) -> tuple[str, list[tuple[str, str]], str]:
 
 
 def policy_name(label: str) -> str:
+    if isinstance(label, TeX):
+        return label
     name, parameters, remark = _policy_parts(label)
     return name + f" ({', '.join(map(' = '.join, parameters))})" * bool(parameters) + remark
 
@@ -123,6 +128,8 @@ def _objective(label: str) -> str | None:
 
 
 def _value(axis: str, text: str) -> str:
+    if isinstance(text, TeX):
+        return text
     if axis in ("policy", "against"):
         return _latex_policy(text)
     if axis == "g":
@@ -152,7 +159,8 @@ def problem(row: Mapping[str, Any], axes: Iterable[str]) -> str:
     forms |= {"gap_range": "gaps in {}", "mean_range": "means in {}"}
     parts = []
     for axis in axes:
-        if not (text := axis_value(axis, row[axis])):
+        text = axis_value(axis, row[axis])
+        if not text or (axis == "g" and "measure" in row and _SAID_BY_ITS_MEASURE.fullmatch(text)):
             continue
         value = _value(axis, text)
         if axis in SYMBOLS and (axis != "g" or _formula(text)):

@@ -8,10 +8,11 @@ import numpy as np
 
 from gregret_jax._support.display import describe_repeats, error_note, estimate_note, with_error
 from gregret_jax.bounds.certified.certificate import TRIVIAL, Certificate
-from gregret_jax.bounds.record import Bound, shown, source_of_tightest, tightest
+from gregret_jax.bounds.record import Bound, Kind, shown, source_of_tightest, tightest
 from gregret_jax.estimation.estimate import DOMINATED_NOTE
 from gregret_jax.evaluator import Report
 from gregret_jax.objectives.base import Loss, Objective, objective_of
+from gregret_jax.objectives.names import quantity_name
 from gregret_jax.policies import Policy
 from gregret_jax.problem import Problem
 from gregret_jax.records.identity import family_identity, g_identity, label_of, range_labels
@@ -108,15 +109,18 @@ class WorstCase(Tabular):
 
     @property
     def _quantity(self) -> str:
-        return self._problem().get("quantity", Objective.quantity)
+        if isinstance(self.g, files.Absent):
+            return self._problem().get("quantity", Objective.quantity)
+        return ("" if self.against is None else "excess ") + quantity_name(self.g)
 
     @property
     def _can_be_bounded(self) -> bool:
-        return self._quantity == Objective.quantity
+        return "quantity" not in self._problem()
 
     def _records(self) -> list[dict[str, Any]]:
         record = {
             **self._problem(),
+            "quantity": self._quantity,
             **{
                 name: float(np.nan if (x := getattr(self, name)) is None else x) for name in NUMBERS
             },
@@ -182,33 +186,40 @@ class WorstCase(Tabular):
         ]
 
     def __repr__(self) -> str:
-        lower, upper = (
-            "none applies" if bound is None else f"{bound:.6g}"
-            for bound in (self.minimax_lower, self.minimax_upper)
-        )
         over = f" over {self._problem()['against']}" if self.against is not None else ""
         found = f"{self.regret:.6g} +- {self.stderr:.2g}"
+        # The conclusions state the certificates.
+        sides = {"upper": self.upper_certificate, "lower": self.lower_certificate}
+        uncertified = (
+            self._bound(side) for side in sides if self._can_be_bounded and not sides[side]
+        )
         lines = [
             f"worst-case {self._quantity}{over}, estimated from below: {found}",
             f"gaps: {describe_repeats(self.gaps)}",
-            *[f"minimax lower bound: {lower}", f"minimax upper bound: {upper}"]
-            * self._can_be_bounded,
+            f"means: {describe_repeats(self.means)}",
+            *(f"{name}: {value} ({source})" for name, value, source in uncertified),
         ]
         return "\n".join([*lines, *self._conclusions(), *self.notes])
 
+    def _bound(self, side: str) -> tuple[str, str, str]:
+        """Return the name, value and source of one side's certificate, or else its best theorem."""
+        if certificate := getattr(self, f"{side}_certificate"):
+            kind, value, source = "certified", shown(certificate.value), certificate.method
+            source += f"; {certificate.status}" if certificate.conditions else ""
+        else:
+            kind, (value, source) = (
+                "minimax",
+                source_of_tightest(self.bounds, cast("Kind", f"minimax_{side}")),
+            )
+        return f"{'trivial' if source.startswith(TRIVIAL) else kind} {side} bound", value, source
+
     def _rows(self) -> list[tuple[str, str, str]]:
-        found = with_error(self.regret, self.stderr)
         played = f"{self.final_runs:,} fresh runs, {self.engine} engine"
         source = played if self.final_runs else "computed, with no simulation"
-        if not self._can_be_bounded:
-            return [("worst case found", found, source)]
-        return [
-            ("minimax upper bound", *source_of_tightest(self.bounds, "minimax_upper")),
-            *_row("certified upper bound", self.upper_certificate),
-            ("worst case found", found, source),
-            *_row("certified lower bound", self.lower_certificate),
-            ("minimax lower bound", *source_of_tightest(self.bounds, "minimax_lower")),
-        ]
+        found = "worst case found", with_error(self.regret, self.stderr), source
+        return (
+            [self._bound("upper"), found, self._bound("lower")] if self._can_be_bounded else [found]
+        )
 
     def _table(self) -> tuple:
         instance = f"Gaps: {describe_repeats(self.gaps)}. Means: {describe_repeats(self.means)}."
@@ -304,10 +315,3 @@ def _proved(certificate: Certificate) -> str:
 
 def _caveats(certificate: Certificate) -> tuple[str, ...]:
     return (f"({certificate.status})",) * bool(certificate.conditions) + certificate.notes
-
-
-def _row(name: str, certificate: Certificate | None) -> list[tuple[str, str, str]]:
-    if certificate is None:
-        return []
-    status = f"; {certificate.status}" * bool(certificate.conditions)
-    return [(name, shown(certificate.value), certificate.method + status)]

@@ -12,7 +12,7 @@ from scipy import special
 
 from gregret_jax import naming
 from gregret_jax._support import checks
-from gregret_jax._support.display import describe_repeats, with_error
+from gregret_jax._support.display import describe_repeats, with_error, worst_instances
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax._support.markup import Shown
 from gregret_jax._support.settings import long_call
@@ -30,6 +30,7 @@ from gregret_jax.evaluator import Costs, Report
 from gregret_jax.exact.evaluator import report_of
 from gregret_jax.exact.regret import checked_pulls
 from gregret_jax.objectives.base import Loss, Objective, objective_of
+from gregret_jax.objectives.names import quantity_name
 from gregret_jax.objectives.survey import evaluate
 from gregret_jax.policies import Policy
 from gregret_jax.policies.base import batch_shape, weights_hint
@@ -92,24 +93,20 @@ class Ranking(list[Standing], Tabular):
         return [record for each in self for record in each._records()]
 
     def _table(self) -> tuple[list[str], list[list[str]], list[str]]:
-        own_instances = any(each.bandit is not self[0].bandit for each in self)
-        headings = [
-            "rank",
-            "policy",
-            self[0]._context.get("quantity", Objective.quantity),
-            "behind the first",
-            *["worst gaps"] * own_instances,
-        ]
+        headings = ["rank", "policy", self[0]._context["quantity"], "behind the first"]
         rows = [
             [
                 f"{each.rank}{'=' * each.tied}",
                 each.label,
                 with_error(each.regret, each.stderr),
                 "" if each is self[0] else with_error(each.behind, each.behind_stderr),
-                *([describe_repeats(each.bandit.gaps, 4)] if own_instances else []),
             ]
             for each in self
         ]
+        if "settled" in self[0]._context:
+            heading, cells = worst_instances(self._records())
+            headings.append(f"worst {heading}")
+            rows = [[*row, cell] for row, cell in zip(rows, cells, strict=True)]
         notes = [f"{each.label}: {note}" for each in self for note in each.notes]
         return headings, rows, [TIE_NOTE] * any(each.tied for each in self) + notes
 
@@ -138,7 +135,7 @@ def compare(
     is significant at 5%, corrected for the number of pairs. The list prints as a table.
 
     Args:
-        policies: a list, or a dict from labels.
+        policies: a list, or a dict from labels. A label is plain text, unless it is `TeX`.
         bandit: an instance, or a prior as in `bayes_regret`.
         runs: on one bandit, 4,096 by default. Otherwise as in `worst_case`.
         engine: as in `worst_case`. On one bandit only "exact" computes the regrets.
@@ -203,7 +200,9 @@ def compare(
         entries = [entry(label, policy, effort.spend(1)) for label, policy in named.items()]
     effort.finish()
     extent = extent_of(g, problem if bandit is None else example)
-    return _ranked(entries, problem_record(g, example, horizon) | extent)
+    return _ranked(
+        entries, problem_record(g, example, horizon) | extent | {"quantity": quantity_name(g)}
+    )
 
 
 def checked_instances(

@@ -17,7 +17,7 @@ from scipy import special
 
 from gregret_jax._support import checks
 from gregret_jax._support.arrays import is_staging, is_traced
-from gregret_jax._support.display import describe_repeats, with_error
+from gregret_jax._support.display import with_error, worst_instances
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax._support.markup import Shown
 from gregret_jax._support.settings import long_call, usual_settings
@@ -79,16 +79,13 @@ class Training(Tabular):
     def _records(self) -> list[dict[str, Any]]:
         return paired_records({"trained": self.worst, "as given": self.default})
 
-    def _rows(self) -> list[tuple[str, str, str]]:
-        return [
-            (name, with_error(worst.regret, worst.stderr), describe_repeats(worst.gaps, 4))
-            for name, worst in (("trained", self.worst), ("as given", self.default))
-        ]
-
     __repr__ = Shown._text
 
     def _table(self) -> tuple:
-        return ["", "worst case", "gaps"], self._rows(), self.notes
+        heading, instances = worst_instances(self._records())
+        found = (with_error(x.regret, x.stderr) for x in (self.worst, self.default))
+        rows = zip(("trained", "as given"), found, instances, strict=True)
+        return ["", "worst case", heading], list(rows), self.notes
 
 
 @long_call("training")

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from gregret_jax._support import checks
-from gregret_jax._support.display import describe_repeats, with_error
+from gregret_jax._support.display import with_error, worst_instances
 from gregret_jax._support.errors import BadType
 from gregret_jax._support.settings import long_call
 from gregret_jax.bounds.catalogue import covered_by_a_theorem
@@ -76,30 +76,27 @@ class Tuning(Tabular):
                 record[column] = np.nan if value is None else float(value)
         return records
 
-    def _rows(self) -> list[tuple[str, ...]]:
-        rows: list[tuple[str, ...]] = []
+    def __repr__(self) -> str:
+        headings, rows, notes = self._table()
+        lines = [
+            f"{name}: {x}; " + (f"worst case {found} at {headings[-1]} {at[0]}" if at else found)
+            for name, x, found, *at in rows
+        ]
+        return "\n".join([*lines, *notes])
+
+    def _table(self) -> tuple:
+        rows = []
         for name, worst in (("tuned", self.worst), ("default", self.default)):
             values = {key: getattr(tuned_part(worst.policy), key) for key in self.setting}
             setting = ", ".join(
                 f"{k} = {'auto' if x is None else f'{x:g}'}" for k, x in values.items()
             )
-            found = with_error(worst.regret, worst.stderr)
-            rows.append(
-                (name, setting, found, describe_repeats(getattr(worst, "gaps", np.zeros(0)), 4))
-            )
-        return rows
-
-    def __repr__(self) -> str:
-        lines = [
-            f"{name}: {x}; " + (f"worst case {found} at gaps {gaps}" if gaps else found)
-            for name, x, found, gaps in self._rows()
-        ]
-        return "\n".join([*lines, *self.notes])
-
-    def _table(self) -> tuple:
-        if isinstance(self.worst, WorstCase):
-            return ["", "setting", "worst case", "gaps"], self._rows(), self.notes
-        return ["", "setting", "value"], [row[:3] for row in self._rows()], self.notes
+            rows.append([name, setting, with_error(worst.regret, worst.stderr)])
+        if not isinstance(self.worst, WorstCase):
+            return ["", "setting", "value"], rows, self.notes
+        heading, instances = worst_instances(self._records())
+        rows = [[*row, instance] for row, instance in zip(rows, instances, strict=True)]
+        return ["", "setting", "worst case", heading], rows, self.notes
 
 
 @long_call("tuning")

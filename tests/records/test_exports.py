@@ -184,6 +184,7 @@ def test_worst_case_format_1_still_opens():
     worst = gr.WorstCase.load(STORES / "worst-case-format-1" / "moss.npz")
     assert (worst.policy, worst.g, worst.horizon) == (gr.MOSS(), gr.Power(0.5), 50)
     assert repr(worst) + "\n" == (STORES / "worst-case-format-1" / "moss.txt").read_text()
+    assert (worst.minimax_lower, worst.minimax_upper) == pytest.approx((3.93395, 50), abs=1e-5)
     assert worst.history.gaps.shape == (4, 2, 3)
 
 
