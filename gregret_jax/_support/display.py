@@ -31,7 +31,7 @@ def with_error(mean: Real, stderr: Real, decimals: int | None = None) -> str:
     """The mean, rounded where the second digit of its error is, or else at these `decimals`."""
     if not math.isfinite(stderr):
         return f"{mean:,.6g} (one run)"
-    is_lost = decimals is None or 0 < abs(mean) < 10 ** (1 - decimals)
+    is_lost = decimals is None or 0 < abs(float(mean)) < 10 ** (1 - decimals)
     if stderr >= _LARGEST_ERROR or (stderr <= _LEAST_ERROR and is_lost):
         return f"{mean:,.8g} +- {stderr:.2g}"
     decimals = max(0, 1 - math.floor(math.log10(stderr))) if decimals is None else decimals

@@ -107,9 +107,8 @@ def compare(
     if as_json:
         output.print_json({"ranking": list(map(_fields, ranking))})
     else:
-        headings, rows, notes = ranking._table()
         output.print_text(title)
-        output.print_table(rows, headings)
+        notes = output.print_result(ranking)
         engines = [each.engine for each in ranking]
         output.print_text("", estimate_note(engines, is_search=means is prior is None), *notes)
     if path is not None:

@@ -45,10 +45,11 @@ def print_table(rows: Iterable[Sequence[str]], headings: Sequence[str]) -> None:
         console.print(table)
 
 
-def print_result(result: Shown) -> None:
-    """Print its table, without the notes."""
-    headings, rows, _ = result._table()
+def print_result(result: Shown) -> Sequence[str]:
+    """Print its table, and return its notes."""
+    headings, rows, notes = result._table()
     print_table(rows, headings)
+    return notes
 
 
 def print_json(fields: dict[str, Any]) -> None:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gregret_jax.estimation.estimate import Estimate
     from gregret_jax.estimation.measurement import Measurement
     from gregret_jax.estimation.runs import Runs
-    from gregret_jax.objectives.base import Loss
+    from gregret_jax.objectives.base import Loss, Objective
     from gregret_jax.policies import Policy
     from gregret_jax.rewards import Bandit
 
@@ -136,7 +136,7 @@ def run(
     if as_json:
         output.print_json({"weighted": bool(weighted)} | _fields(played, estimates, bounds, tails))
     else:
-        _print_tables(title, bandit, played, estimates, bounds, {x.quantity for x in objectives})
+        _print_tables(title, bandit, played, estimates, bounds, objectives)
         if weighted:
             output.print_text(_WEIGHTED_NOTE)
         _print_tails(level, tails)
@@ -227,12 +227,12 @@ def _print_tables(
     played: Runs,
     estimates: _Estimates,
     bounds: dict[str, Any],
-    quantities: set[str],
+    objectives: list[Objective],
 ) -> None:
     from gregret_jax._support.display import with_error
     from gregret_jax.bounds.record import RATE_NOTE, shown
     from gregret_jax.cli import output
-    from gregret_jax.objectives.base import name_for_all
+    from gregret_jax.objectives.names import name_for_all, quantity_name
 
     output.print_text(title)
     output.print_table(
@@ -251,7 +251,7 @@ def _print_tables(
             )
             for text, estimate in estimates.items()
         ],
-        ["g", name_for_all(quantities), "upper bound", "Lai-Robbins constant"],
+        ["g", name_for_all(map(quantity_name, objectives)), "upper bound", "Lai-Robbins constant"],
     )
     output.print_text(
         "",

@@ -1,7 +1,7 @@
 """The protocol for what a run is charged, and for how the runs' charges make one number."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, ClassVar, TypeAlias
 
 import equinox as eqx
@@ -188,12 +188,6 @@ def objective_of(g: Loss) -> Objective:
     if isinstance(g, type) and issubclass(g, Objective):
         raise BadValue(f"g must be an instance, got the class; write {g.__name__}(...)")
     return g if isinstance(g, Objective) else Objective(g=g)
-
-
-def name_for_all(quantities: Iterable[str]) -> str:
-    """The heading of a column that holds these."""
-    names = set(quantities)
-    return names.pop() if len(names) == 1 else "value"
 
 
 def _require_like(objective: Objective, method: str, found: Any, model: Array) -> None:

@@ -33,10 +33,10 @@ _BAND = {"linewidth": 7, "alpha": 0.2, "solid_capstyle": "butt"}
 
 def label_axis(axis: Axis, rows: pd.DataFrame, form: str = "{}") -> None:
     """Name an axis for the numbers of these rows, and of any that were drawn on it before."""
-    own = rows.reindex(columns=["quantity", "settled"])
-    drawn = vars(axis)["_gregret_rows"] = pd.concat(
-        [vars(axis).get("_gregret_rows"), own], ignore_index=True
-    )
+    # Axes that were cleared have lost their label.
+    before = vars(axis).get("_gregret_rows") if axis.get_label_text() else None
+    drawn = pd.concat([before, rows.reindex(columns=["quantity", "settled"])], ignore_index=True)
+    vars(axis)["_gregret_rows"] = drawn
     axis.set_label_text(
         textwrap.fill(form.replace("{}", quantity_in(drawn), 1), 34), parse_math=False
     )

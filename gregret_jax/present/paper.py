@@ -66,8 +66,7 @@ class PaperTable:
                     f"two results are for {row['policy']} under {heading!r}; pass a dict, whose "
                     "keys tell them apart"
                 )
-        for column in self._columns.values():
-            _settle([row for row in column.values() if has_result(row)])
+        self._cells = {heading: _cells_of(column) for heading, column in self._columns.items()}
         self._policies = list(rows["policy"].unique())
         others = (x for x in AXIS_NAMES if x in rows and x not in ("policy", "problem", "measure"))
         shared = [x for x in others if rows[x].nunique(False) == 1]
@@ -81,20 +80,11 @@ class PaperTable:
         self._flag_notes = {f"({x.words[0]}) {x.words}: {x.meaning}": x.advice for x in flags}
         self._notes = [self._error_note, *(" ".join(x).strip() for x in self._flag_notes.items())]
 
-    def _cells(self, form: Callable[[str, str, bool], Any]) -> list[list[Any]]:
-        """`form` is given a number, the initials of its flags, and whether it is best."""
-
-        def cell(row: dict[str, Any] | None) -> Any:
-            if row is None or not has_result(row):
-                return form("", "", False)
-            marks = ",".join(FLAGS[flag].words[0] for flag in flags_of(row))
-            return form(row["text"], marks, row["is_best"])
-
-        return [[cell(x.get(policy)) for x in self._columns.values()] for policy in self._policies]
-
-    def _lines(self, form: Callable, name: Callable[[str], Any] = str) -> list[list[Any]]:
+    def _lines(self, form: Callable[[str, str, bool], Any], name: Callable = str) -> list[list]:
+        """Return a line for each policy: its `name`, and each of its cells in this `form`."""
         return [
-            [name(x), *cells] for x, cells in zip(self._policies, self._cells(form), strict=True)
+            [name(x), *(form(*cells.get(x, ("", "", False))) for cells in self._cells.values())]
+            for x in self._policies
         ]
 
     def __repr__(self) -> str:
@@ -158,7 +148,7 @@ class PaperTable:
                     policy: [
                         x["regret"],
                         x["stderr"],
-                        x.get("is_best", False),
+                        policy in self._cells[heading] and self._cells[heading][policy][2],
                         ", ".join(flags_of(x)),
                     ]
                     for policy, x in column.items()
@@ -179,8 +169,9 @@ def _sentence(lead: str, problem: str) -> str:
     return f"{lead}: {problem}." if problem else f"{lead}."
 
 
-def _settle(column: list[dict[str, Any]]) -> None:
-    """Give each row of a column its `text`, and say whether it `is_best`."""
+def _cells_of(rows: dict[str, dict[str, Any]]) -> dict[str, tuple[str, str, bool]]:
+    """Return each finished policy's number, the initials of its flags, and whether it is best."""
+    column, cells = list(filter(has_result, rows.values())), {}
     decimals = common_decimals(row["stderr"] for row in column)
     least = min(column, key=lambda row: row["regret"], default={})
     # Use the ranks only if the column is a single ranking, which has exactly one policy with
@@ -191,7 +182,7 @@ def _settle(column: list[dict[str, Any]]) -> None:
     for row in column:
         error = np.nan_to_num(np.hypot(row["stderr"], least["stderr"]), posinf=0)
         is_best = row["rank"] == 1 if is_ranked else row["regret"] - least["regret"] <= 2 * error
-        row |= {
-            "is_best": bool(is_best),
-            "text": with_error(row["regret"], row["stderr"], decimals),
-        }
+        number = with_error(row["regret"], row["stderr"], decimals)
+        marks = ",".join(FLAGS[flag].words[0] for flag in flags_of(row))
+        cells[row["policy"]] = number, marks, bool(is_best)
+    return cells

@@ -8,6 +8,7 @@ from matplotlib.ticker import PercentFormatter
 
 from gregret_jax._support import checks
 from gregret_jax._support.errors import BadType, BadValue
+from gregret_jax._support.markup import TeX
 from gregret_jax.bounds import asymptotic_rate
 from gregret_jax.bounds.queries import instance_upper, upper_along
 from gregret_jax.estimation import risk
@@ -121,7 +122,8 @@ def regret_boxes(
     """
     sources = labelled(rows := simulated_rows(runs, g, label), label)
     regrets, ax = [source.regrets() for _, source in sources], style.axes_or_new(ax)
-    names = vars(ax).setdefault("_gregret_boxes", [])
+    earlier = ax.get_yticklabels() if ax.patches else []
+    names = [TeX(x.get_text()) if x.get_parse_math() else x.get_text() for x in earlier]
     for (name, _), values in zip(sources, regrets, strict=True):
         look = style.series(place := len(names))
         names.append(policy_name(name))

@@ -79,10 +79,9 @@ def _panels(
     if legend:
         legend = dict(sorted(legend.items(), key=lambda item: item[1].get_gid() is None))
         labels = list(map(style.shortened, legend))
-        place: Any = "outside lower center"
-        key = figure.legend(legend.values(), labels, loc=place, ncols=columns + 1, frameon=False)
-        for text in key.get_texts():
-            text.set(parse_math=False, fontsize="small")
+        look: Any = {"ncols": columns + 1, "frameon": False, "fontsize": "small"}
+        key = figure.legend(legend.values(), labels, loc="outside lower center", **look)
+        style.typeset_only_tex(key.get_texts(), labels)
     return caption, figure
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
@@ -97,8 +98,8 @@ def search_climb(worst: Any, *, ax: Axes | None = None) -> Axes:
 def search_gaps(worst: Any, *, ax: Axes | None = None) -> Axes:
     """The gap of each arm in the worst instance. A star marks the best arm."""
     is_plain = hasattr(worst, "gaps") and not hasattr(worst, "data_vars")
-    row = {} if is_plain else _one_search(worst)[1]
-    gaps, means = (row.get(name, getattr(worst, name, None)) for name in ("gaps", "means"))
+    found = worst if is_plain else pd.Series(_one_search(worst)[1])
+    gaps, means = found.gaps, getattr(found, "means", None)
     arms, best, ax = np.arange(len(gaps)), np.flatnonzero(gaps == 0), style.axes_or_new(ax)
     ax.bar(arms, gaps, color=style.COLOURS[0])
     ax.plot(best, 0 * best, "*", color=style.COLOURS[1], markersize=12, clip_on=False)

@@ -14,8 +14,8 @@ from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax._support.tracing import digest_of
 from gregret_jax.bounds.certified.certificate import TRIVIAL
 from gregret_jax.estimation.estimate import ROUGH_ERROR
-from gregret_jax.objectives.base import name_for_all
-from gregret_jax.objectives.names import GENERAL_NAMES, quantity_name
+from gregret_jax.objectives.base import Objective
+from gregret_jax.objectives.names import ANY_QUANTITY, name_for_all, quantity_name
 from gregret_jax.records.identity import g_identity, range_labels
 
 AXIS_NAMES = {
@@ -178,8 +178,11 @@ def _stored_rows(data: Any) -> pd.DataFrame:
         first = by_arm.isel(arm=0, drop=True)
         places = flat(first.copy(data=np.arange(first.size).reshape(first.shape)))
         rows[name] = [arrays[i] for i in places]
-    texts = zip(flat(data["g_text"]), rows.get("quantity", ["g-regret"] * len(rows)), strict=True)
-    rows = rows.assign(quantity=[_stored_quantity(*x) for x in texts], **range_labels(data.attrs))
+    rows = rows.assign(**range_labels(data.attrs))
+    # A built-in g is known by its name. Earlier stores have that only as its text.
+    if (names := data.get("g_id", data.get("g_text"))) is not None:
+        stored = rows.get("quantity", [Objective.quantity] * len(rows))
+        rows["quantity"] = list(map(_stored_quantity, flat(names), stored))
     rows.attrs = {name: data.attrs[name] for name in ("risk",) if name in data.attrs}
     rows.attrs["identities"] = list(_stored_identities(data))
     # Keep the family aside. It gets a column only if these rows are joined with other results.
@@ -215,9 +218,7 @@ def is_search(rows: pd.DataFrame) -> pd.Series:
 
 def _quantities(rows: pd.DataFrame) -> pd.Series:
     """Return what each row's number is. A lone `Estimate` does not know, so it is a value."""
-    names = rows.get("quantity", pd.Series(None, rows.index, object)).fillna("value")
-    general = names.replace(GENERAL_NAMES)
-    return general if general.nunique() == 1 < names.nunique() else names
+    return rows.get("quantity", pd.Series(None, rows.index, object)).fillna(ANY_QUANTITY)
 
 
 def quantity_in(rows: pd.DataFrame) -> str:
@@ -229,6 +230,8 @@ def quantity_in(rows: pd.DataFrame) -> str:
 def with_measures(rows: pd.DataFrame) -> pd.DataFrame:
     """Return the rows with an axis `measure`, which says what each one's number is."""
     names = _quantities(rows)
+    if (shared := name_for_all(names)) != ANY_QUANTITY:
+        names = pd.Series(shared, rows.index)
     return rows.assign(measure=names.mask(is_search(rows), "worst-case " + names))
 
 

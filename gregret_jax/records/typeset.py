@@ -5,7 +5,7 @@ Whatever is not a code name is a user's own label, and stays text.
 
 import collections
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from gregret_jax._support.markup import TeX, latex_text
@@ -56,9 +56,8 @@ _OF_A_G = {
     "simple-regret:rule=mean": r"simple regret of the best mean, under $g(\Delta) = {0}$",
     "simple-regret:rule=pulls": r"simple regret of the most pulled arm, under $g(\Delta) = {0}$",
 }
-_SAID_BY_ITS_MEASURE = re.compile(
-    rf"(cvar:level|tail:threshold)={_NUMBER}|simple-regret(:g=mistakes)?"
-)
+_FAMILY = re.compile(rf"(equal|linear)-gaps:arms=(\d+),((?:\w+={_NUMBER},?)+)")
+_NAMED_MEASURE = re.compile(rf"(cvar:level|tail:threshold)={_NUMBER}|simple-regret(:g=mistakes)?")
 
 
 def _policy_parts(label: str) -> tuple[str, list[tuple[str, str]], str]:
@@ -77,10 +76,9 @@ def _policy_parts(label: str) -> tuple[str, list[tuple[str, str]], str]:
 
 
 def policy_name(label: str) -> str:
-    if isinstance(label, TeX):
-        return label
     name, parameters, remark = _policy_parts(label)
-    return name + f" ({', '.join(map(' = '.join, parameters))})" * bool(parameters) + remark
+    settings = f" ({', '.join(map(' = '.join, parameters))})" if parameters else ""
+    return label if isinstance(label, TeX) else name + settings + remark
 
 
 def policy_names(labels: Iterable[str]) -> list[str]:
@@ -136,8 +134,7 @@ def _value(axis: str, text: str) -> str:
         return f"${g}$" if (g := _formula(text)) else _objective(text) or latex_text(text)
     if axis == "rewards":
         return latex_text(text[:1].upper() + text[1:].replace(":", ", ").replace("=", " = "))
-    family = re.fullmatch(rf"(equal|linear)-gaps:arms=(\d+),((?:\w+={_NUMBER},?)+)", text)
-    if axis == "instance" and family:
+    if axis == "instance" and (family := _FAMILY.fullmatch(text)):
         names = {"gap": r"\Delta", "smallest": r"\Delta_{\min}", "largest": r"\Delta_{\max}"}
         pairs = (item.split("=") for item in family[3].split(","))
         sizes = [f"${names.get(x, '{mu}')} = {_number(y)}$" for x, y in pairs]
@@ -153,14 +150,21 @@ def values(axis: str, texts: Iterable[str]) -> list[str]:
     return [found[text] if uses[found[text]] == 1 else latex_text(text) for text in texts]
 
 
-def problem(row: Mapping[str, Any], axes: Iterable[str]) -> str:
+def _is_said_already(axis: str, text: str, row: Mapping[str, Any], axes: Collection[str]) -> bool:
+    """Whether the name of the row's measure states this g, or that of its instance these arms."""
+    if axis == "arms":
+        return "instance" in axes and bool(_FAMILY.fullmatch(str(row["instance"])))
+    return axis == "g" and "measure" in row and bool(_NAMED_MEASURE.fullmatch(text))
+
+
+def problem(row: Mapping[str, Any], axes: Collection[str]) -> str:
     """These axes of a row as LaTeX, such as "Gaussian rewards, $K = 5$"."""
     forms = {"rewards": "{} rewards", "against": "against {}"}
     forms |= {"gap_range": "gaps in {}", "mean_range": "means in {}"}
     parts = []
     for axis in axes:
         text = axis_value(axis, row[axis])
-        if not text or (axis == "g" and "measure" in row and _SAID_BY_ITS_MEASURE.fullmatch(text)):
+        if not text or _is_said_already(axis, text, row, axes):
             continue
         value = _value(axis, text)
         if axis in SYMBOLS and (axis != "g" or _formula(text)):

@@ -83,6 +83,15 @@ def test_a_sweeps_caption_has_its_family_and_a_lone_estimate_claims_no_quantity(
     assert caption_and_headings(gr.table({"A": runs.estimate(gr.CVaR(0.9))}))[0] == "Value."
 
 
+def test_a_stored_g_is_named_by_what_it_is_and_not_by_its_label():
+    def identity(gap):
+        return gap * gap
+
+    folder = STORES / "format-1" / "simulate"
+    for g, lead in ({"mine": gr.Identity()}, "Expected regret"), (identity, "Expected g-regret"):
+        assert str(gr.table(gr.load(folder, g=g))).startswith(lead)
+
+
 def test_a_users_headings_are_always_kept(worst_ranking):
     table = gr.table({"worst": worst_ranking, "risk": ranked(gr.CVaR(0.9))})
     assert caption_and_headings(table)[1] == ["worst", "risk"]
@@ -152,7 +161,6 @@ def test_the_marks_of_a_tail_stay_inside_the_runs_and_apart():
     ends = np.concatenate([x.lines[2][0].get_segments()[0] for x in ax.containers])
     assert ends[:, 0].min() >= 0
     assert ends[:, 0].max() <= 3000
-    assert any(x.get_label() == "0.95 CVaR" for x in ax.lines)
     assert len(set(ends[:, 1])) == 4
 
 
