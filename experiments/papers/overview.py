@@ -24,9 +24,7 @@ def run(report):
     left.plot(worst.gaps.max(), worst.regret, "k*", markersize=12, label="found by the search")
     left.set(title=f"MOSS, $g$ = sqrt, $K$ = 10, $T$ = {horizon:,}", ylabel="g-regret", ylim=0)
     left.legend(loc="lower center")
-    gr.plots.worst_case_against(
-        "horizon", [worst, *searches], label="found by the search", ax=right
-    )
+    gr.plots.worst_case_against("horizon", [worst, *searches], label="MOSS", ax=right)
     right.set_title("The worst case between its bounds")
 
 
