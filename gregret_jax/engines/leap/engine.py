@@ -24,7 +24,7 @@ from gregret_jax.engines.pulled import pulled_arm
 from gregret_jax.policies import BonusPolicy, EpochPolicy, Policy
 from gregret_jax.policies.scores import adds_its_bonus, ignores_t, plays_as
 from gregret_jax.rewards import Family
-from gregret_jax.rewards.base import Bandit, draws_sums
+from gregret_jax.rewards.base import Bandit, draws_sums, sums_scores
 
 # Noise is drawn for this many leaps at once.
 BLOCK = 32
