@@ -12,7 +12,6 @@ from .estimation.bayes import bayes_regret
 from .estimation.diagnosis import check_policy
 from .estimation.estimate import Estimate
 from .estimation.gradient import expected_regret
-from .estimation.measurement import Measurement, measure
 from .estimation.runs import Runs
 from .estimation.simulation import simulate
 from .exact.regret import exact_pulls, exact_regret
@@ -89,6 +88,7 @@ from .search.driver import worst_case
 from .search.result import WorstCase
 from .sweeps import SweepSummary, load, sweep
 from .tuning.comparison import Ranking, Standing, compare
+from .tuning.measurement import Measurement, measure
 from .tuning.training import Training, train
 from .tuning.tuner import Tuning, tune
 

@@ -15,7 +15,7 @@ from gregret_jax._support import interval_rules as rules
 from gregret_jax._support.errors import NotApplicable
 from gregret_jax._support.interval_rules import Interval, point
 from gregret_jax._support.settings import float64_on_the_host
-from gregret_jax._support.tracing import bind, called_by, constants_of, digest_of, trace
+from gregret_jax._support.tracing import bind, called_by, digest_of, interpret, trace
 
 # These operations only rearrange an array. Running one on the entries' indices shows where each
 # goes.
@@ -96,7 +96,7 @@ class _Pass:
 
     def result(self, program: Any, cells: np.ndarray) -> np.ndarray:
         self._cells = cells.shape[-1]
-        [value] = self._run(program, [self._noted(Interval(*pair)) for pair in cells])
+        [value] = interpret(program, [self._noted(Interval(*pair)) for pair in cells], self._apply)
         return np.array([np.broadcast_to(end, self._cells) for end in _lifted(value)[:2]])
 
     def _noted(self, value: Interval) -> Interval:
@@ -109,17 +109,6 @@ class _Pass:
         self._places[id(value)] = place, value
         return value
 
-    def _run(self, program: Any, arguments: list) -> list:
-        values = constants_of(program) | dict(zip(program.invars, arguments, strict=True))
-
-        def read(variables: list) -> list:
-            return [x.val if isinstance(x, core.Literal) else values[x] for x in variables]
-
-        for equation in program.eqns:
-            results = self._apply(equation, read(equation.invars))
-            values.update(zip(equation.outvars, results, strict=True))
-        return read(program.outvars)
-
     def _apply(self, equation: Any, operands: list) -> list:
         name, parameters = equation.primitive.name, equation.params
         if not any(isinstance(x, Interval) for x in operands):
@@ -129,15 +118,17 @@ class _Pass:
                 return [self._noted(_interpolated(*operands))]
             if _is_normal_law(equation):
                 return [self._noted(rules.NORMAL_LAW(*operands))]
-            return self._run(inner, operands)
+            return interpret(inner, operands, self._apply)
         if name == "call_hi_primitive":
             # From JAX 0.12, a function such as searchsorted is one primitive, which has to be
             # expanded.
             types = (jax.ShapeDtypeStruct(x.aval.shape, x.aval.dtype) for x in equation.invars)
-            return self._run(trace(parameters["_prim"].expand, *types), operands)
+            return interpret(trace(parameters["_prim"].expand, *types), operands, self._apply)
         if name == "cond":
             self.has_branches = True
-            cases = [self._run(branch, operands[1:]) for branch in parameters["branches"]]
+            cases = [
+                interpret(branch, operands[1:], self._apply) for branch in parameters["branches"]
+            ]
             chosen = (map(_lifted, [operands[0], *each]) for each in zip(*cases, strict=True))
             return [self._noted(rules.select(*each)) for each in chosen]
         if name == "scan" and parameters["length"] <= _LONGEST_LOOP:
@@ -178,7 +169,7 @@ class _Pass:
         order, rows = -1 if equation.params["reverse"] else 1, []
         for step in range(length)[::order]:
             row = [_row(x, step) for x in operands[whole:]]
-            results = self._run(body, fixed + carry + row)
+            results = interpret(body, fixed + carry + row, self._apply)
             carry = results[:carried]
             rows.append([_pooled([_lifted(x)], self._cells) for x in results[carried:]])
         stacks = zip(equation.outvars[carried:], zip(*rows[::order], strict=True), strict=True)

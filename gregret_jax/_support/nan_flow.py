@@ -5,6 +5,7 @@ NaN into an ordinary value gives another value. A NaN that was masked first chan
 two results differ only where a NaN decided.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax.extend import core
 
-from gregret_jax._support.tracing import bind, called_by, constants_of, trace
+from gregret_jax._support.tracing import bind, called_by, interpret, trace
 
 _COMPARISONS = {"lt", "le", "gt", "ge", "eq", "ne", "lt_to", "le_to"}
 #: The name of a `jax.named_scope` whose code hides no NaN, and so need not be evaluated twice.
@@ -40,18 +41,8 @@ def decided_by_nan(function: Callable, *arguments: Any, never_nan: Any = None) -
 
 
 def _run(program: Any, arguments: list[_Pair], never_nan: Any = None) -> list[_Pair]:
-    values = {name: _Pair(x, x) for name, x in constants_of(program).items()}
-    values.update(zip(program.invars, arguments, strict=True))
-
-    def read(variables: list) -> list[_Pair]:
-        return [
-            _Pair(x.val, x.val) if isinstance(x, core.Literal) else values[x] for x in variables
-        ]
-
-    for equation in program.eqns:
-        results = _apply(equation, read(equation.invars), never_nan)
-        values.update(zip(equation.outvars, results, strict=True))
-    return read(program.outvars)
+    apply = functools.partial(_apply, never_nan=never_nan)
+    return interpret(program, arguments, apply, lambda x: _Pair(x, x))
 
 
 def _apply(equation: Any, operands: list[_Pair], never_nan: Any) -> list[_Pair]:

@@ -8,7 +8,7 @@ import hashlib
 import math
 import re
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -49,14 +49,32 @@ def constants_of(program: Any) -> dict[Any, Any]:
     return dict(zip(program.constvars, getattr(program, "consts", []), strict=True))
 
 
-def _run(equations: list, known: dict, wanted: list) -> list:
+def interpret(
+    program: Any, inputs: Iterable, apply: Callable, lift: Callable = lambda constant: constant
+) -> list:
+    """A program's results, where `apply(equation, operands)` gives those of each equation.
+
+    `lift` turns a constant of the program into an operand.
+    """
+    known = {name: lift(value) for name, value in constants_of(program).items()}
+    known.update(zip(program.invars, inputs, strict=True))
+    return _run(program.eqns, known, program.outvars, apply, lift)
+
+
+def _run(
+    equations: list,
+    known: dict,
+    wanted: list,
+    apply: Callable = lambda equation, operands: bind(equation, *operands),
+    lift: Callable = lambda constant: constant,
+) -> list:
     values = dict(known)
 
     def read(variables: list) -> list:
-        return [x.val if isinstance(x, core.Literal) else values[x] for x in variables]
+        return [lift(x.val) if isinstance(x, core.Literal) else values[x] for x in variables]
 
     for equation in equations:
-        values.update(zip(equation.outvars, bind(equation, *read(equation.invars)), strict=True))
+        values.update(zip(equation.outvars, apply(equation, read(equation.invars)), strict=True))
     return read(wanted)
 
 

@@ -14,11 +14,11 @@ from gregret_jax.cli.options import option
 if TYPE_CHECKING:
     from gregret_jax.bounds.record import Kind
     from gregret_jax.estimation.estimate import Estimate
-    from gregret_jax.estimation.measurement import Measurement
     from gregret_jax.estimation.runs import Runs
     from gregret_jax.objectives.base import Loss, Objective
     from gregret_jax.policies import Policy
     from gregret_jax.rewards import Bandit
+    from gregret_jax.tuning.measurement import Measurement
 
     _Estimates = Mapping[str, Estimate | Measurement]
 
@@ -65,12 +65,12 @@ def run(
     from gregret_jax import naming
     from gregret_jax.cli import output, parsing
     from gregret_jax.estimation.effort import Effort
-    from gregret_jax.estimation.measurement import FIRST_RUNS, measure
     from gregret_jax.estimation.reweighting import reweighted
     from gregret_jax.estimation.runs import Sample
     from gregret_jax.estimation.sampler import PILOT_RUNS, Sampler
     from gregret_jax.estimation.simulation import simulate
     from gregret_jax.objectives.base import objective_of
+    from gregret_jax.tuning.measurement import FIRST_RUNS, measure
 
     if rtol is not None and (plot or out or risk):
         raise BadValue(
@@ -168,7 +168,7 @@ def _fields(
     played: Runs, estimates: _Estimates, bounds: dict[str, Any], tails: dict[str, Any]
 ) -> dict[str, Any]:
     from gregret_jax.cli import output
-    from gregret_jax.estimation.measurement import Measurement
+    from gregret_jax.tuning.measurement import Measurement
 
     results = [
         {

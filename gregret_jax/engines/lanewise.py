@@ -11,12 +11,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend import core
 from jax.tree import unflatten
 
 from gregret_jax._support.arrays import over_axis
 from gregret_jax._support.loops import branch_for
-from gregret_jax._support.tracing import called_by, constants_of
+from gregret_jax._support.tracing import called_by, interpret
 from gregret_jax.engines import hardware
 
 _ARITHMETIC = "add sub mul div rem pow max min clamp atan2 select_n eq ne lt le gt ge"
@@ -49,15 +48,7 @@ def _with_lanes(values: list, singles: list, lanes: int) -> list:
 
 
 def _evaluate(program: Any, lanes: int, *inputs: Any) -> list:
-    values = constants_of(program) | dict(zip(program.invars, inputs, strict=True))
-
-    def read(variables: list) -> list:
-        return [x.val if isinstance(x, core.Literal) else values[x] for x in variables]
-
-    for equation in program.eqns:
-        results = _apply(equation, lanes, read(equation.invars))
-        values.update(zip(equation.outvars, results, strict=True))
-    return read(program.outvars)
+    return interpret(program, inputs, lambda equation, operands: _apply(equation, lanes, operands))
 
 
 def _apply(equation: Any, lanes: int, operands: list) -> list:

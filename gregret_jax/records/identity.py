@@ -14,6 +14,7 @@ import numpy as np
 from gregret_jax import naming
 from gregret_jax._support.bytecode import bytecode_digest
 from gregret_jax._support.declarations import is_library_code
+from gregret_jax._support.display import describe_repeats
 from gregret_jax._support.tracing import digest_of, fingerprint
 from gregret_jax.engines.identity import family_fingerprint, policy_fingerprint
 from gregret_jax.estimation.runs import Runs
@@ -21,7 +22,7 @@ from gregret_jax.objectives.base import Loss, Objective
 from gregret_jax.policies import BonusPolicy, Policy
 from gregret_jax.policies.base import is_library_policy
 from gregret_jax.policies.fields import leaves_of
-from gregret_jax.rewards import Family
+from gregret_jax.rewards import Bandit, Family
 from gregret_jax.rewards.priors import NamedLaw
 
 
@@ -96,6 +97,14 @@ def full_name(thing: Any) -> str:
 
 def label_of(thing: Any) -> str:
     return full_name(thing).replace("__main__.", "")
+
+
+def instance_label(bandit: Any) -> str:
+    """A bandit's means, or a prior's name."""
+    if isinstance(bandit, Bandit):
+        return f"({describe_repeats(bandit.means, 4)})"
+    # Add a digest, since all lambdas have the same name.
+    return f"prior {getattr(bandit, '__name__', '').strip('<>')} {prior_identity(bandit)[:4]}"
 
 
 def range_labels(values: Mapping[str, Any]) -> dict[str, str]:

@@ -12,7 +12,7 @@ from scipy import special
 
 from gregret_jax import naming
 from gregret_jax._support import checks
-from gregret_jax._support.display import describe_repeats, with_error, worst_instances
+from gregret_jax._support.display import with_error, worst_instances
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax._support.markup import Shown
 from gregret_jax._support.settings import long_call
@@ -35,7 +35,7 @@ from gregret_jax.objectives.survey import evaluate
 from gregret_jax.policies import Policy
 from gregret_jax.policies.base import batch_shape, weights_hint
 from gregret_jax.problem import Problem
-from gregret_jax.records.identity import prior_identity
+from gregret_jax.records.identity import instance_label
 from gregret_jax.records.tabular import Tabular
 from gregret_jax.rewards import Bandit, Rewards
 from gregret_jax.rewards.base import check_bandit
@@ -179,7 +179,7 @@ def compare(
             else:
                 sampler = paired_sampler(policy, instances, objective, horizon, sampling)
                 found = reported(sampler, final_key, runs, True, report)
-            return _Entry(label, policy, bandit, found, [], {"instance": _instance_label(bandit)})
+            return _Entry(label, policy, bandit, found, [], {"instance": instance_label(bandit)})
         worst = search(policy, g, problem, budget, search_key, engine, lambda x: report(x / 2))
         if worst.engine == "exact":
             found = Report(worst.regret, worst.stderr, np.zeros(0), worst.engine)
@@ -218,13 +218,6 @@ def checked_instances(
     if isinstance(instances, Pilot):
         example = instances.draw(jax.random.key(0))
     return instances, example
-
-
-def _instance_label(bandit: Any) -> str:
-    if isinstance(bandit, Bandit):
-        return f"({describe_repeats(bandit.means, 4)})"
-    # Add a digest, since all lambdas have the same name.
-    return f"prior {getattr(bandit, '__name__', '').strip('<>')} {prior_identity(bandit)[:4]}"
 
 
 _Entry = collections.namedtuple("_Entry", "label policy bandit report notes context")

@@ -8,9 +8,9 @@ import pytest
 import gregret_jax as gr
 from gregret_jax._support import progress
 from gregret_jax.cli.options import POLICY_HELP
-from gregret_jax.estimation.measurement import MAX_RUNS
 from gregret_jax.policies import POLICIES
 from gregret_jax.sweeps import forecast
+from gregret_jax.tuning.measurement import MAX_RUNS
 
 
 def python(program):

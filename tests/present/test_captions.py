@@ -240,3 +240,14 @@ def test_stored_tables_do_not_depend_on_the_hash_seed():
 def test_no_printed_table_depends_on_the_hash_seed(tmp_path):
     first, *others = printed_under_each_seed(tmp_path)
     assert others == [first, first]
+
+
+def test_measurements_of_different_problems_get_their_own_columns(key):
+    def measured(policy, horizon):
+        return gr.measure(policy, gr.Gaussian([1, 0]), horizon=horizon, key=key, max_runs=64)
+
+    table = gr.table([measured(x, horizon) for x in (gr.UCB1(), gr.MOSS()) for horizon in (5, 9)])
+    frame = table.to_pandas()
+    assert frame.index.tolist() == ["ucb1", "moss"]
+    assert frame.columns.get_level_values(0).unique().tolist() == ["T = 5", "T = 9"]
+    assert "Expected regret: (1, 0)" in repr(table)

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
@@ -23,7 +24,9 @@ from gregret_jax.objectives.names import quantity_name
 from gregret_jax.objectives.transforms import MAX_SCORES, Identity
 from gregret_jax.policies import Policy
 from gregret_jax.policies.base import require_single
+from gregret_jax.records.identity import instance_label, label_of
 from gregret_jax.rewards.base import Bandit, check_bandit
+from gregret_jax.search.result import extent_of, problem_record
 
 MAX_RUNS = 2**20
 _FEWEST_RUNS = 3072
@@ -56,10 +59,10 @@ class Measurement(Shown):
     weighted: bool
     engine: str
     notes: tuple[str, ...]
-    _quantity: str = "g-regret"
+    _record: dict[str, Any] = dataclasses.field(compare=False)
 
     def _records(self) -> list[dict]:
-        return [record_of(self) | {"quantity": self._quantity}]
+        return [record_of(self) | self._record]
 
     def __repr__(self) -> str:
         runs = f"{self.runs:,} {'weighted ' * self.weighted}runs"
@@ -67,7 +70,7 @@ class Measurement(Shown):
 
     def _table(self) -> tuple:
         row = with_error(self.mean, self.stderr), f"{self.runs:,}{' weighted' * self.weighted}"
-        return [f"{self._quantity} +- standard error", "runs"], [row], self.notes
+        return [f"{self._record['quantity']} +- standard error", "runs"], [row], self.notes
 
 
 @long_call("measuring")
@@ -146,5 +149,13 @@ def measure(
         weighted=tally.is_weighted,
         engine=tally.engine,
         notes=tuple(note for note, applies in notes.items() if applies),
-        _quantity=quantity_name(g),
+        _record=_record(policy, bandit, g, horizon),
     )
+
+
+def _record(policy: Policy, bandit: Bandit, g: Loss, horizon: int) -> dict[str, Any]:
+    """What a table says of the policy and the problem."""
+    labels = {"policy": label_of(policy), "instance": instance_label(bandit)}
+    arms = {"means": np.asarray(bandit.means), "gaps": np.asarray(bandit.gaps)}
+    problem = problem_record(g, bandit, horizon) | extent_of(g, bandit)
+    return labels | arms | problem | {"quantity": quantity_name(g)}
