@@ -1,5 +1,6 @@
 """Know Python code that cannot be traced by its bytecode, and by every value that it names."""
 
+import dis
 import hashlib
 import io
 import pickle
@@ -60,4 +61,5 @@ def _is_hidden(name: str) -> bool:
 def _names_in(code: types.CodeType) -> list[str]:
     """The global names that a function may read, also in the functions inside it."""
     inner = (x for x in code.co_consts if isinstance(x, types.CodeType))
-    return [*code.co_names, *(name for each in inner for name in _names_in(each))]
+    own = (x.argval for x in dis.get_instructions(code) if x.opname == "LOAD_GLOBAL")
+    return [*own, *(name for each in inner for name in _names_in(each))]

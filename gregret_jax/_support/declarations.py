@@ -35,11 +35,8 @@ def rewritten_since(kind: type, name: str) -> set[str]:
 def as_built_in(kind: type) -> type | None:
     """The library's class that `kind` is or extends, or None if it replaces any of its members."""
     base = next((base for base in kind.__mro__ if _is_ours(base)), None)
-    if base is None or not dataclasses.is_dataclass(base):
-        return None
     # A new default for a field changes nothing, since the theorems read the field's value.
-    fields = {field.name for field in dataclasses.fields(base)}
-    return base if _replaced(kind, base).keys() <= fields else None
+    return base if base and _replaced(kind, base).keys() <= _field_names(base) else None
 
 
 def _replaced(kind: type, base: type) -> dict[str, tuple[Any, Any]]:
@@ -48,6 +45,8 @@ def _replaced(kind: type, base: type) -> dict[str, tuple[Any, Any]]:
         {name: x for each in reversed(top.__mro__) for name, x in vars(each).items()}
         for top in (base, kind)
     )
+    # A new field hides a method of the same name, though the class does not show that.
+    new |= dict.fromkeys(_field_names(kind) - _field_names(base))
     return {
         name: (member, new.get(name))
         for name, member in old.items()
@@ -77,6 +76,10 @@ def is_library_code(kind: type) -> bool:
 def is_users_claim(kind: type, *names: str) -> bool:
     """Whether a user declared any of these. The library's own claims follow from its formulas."""
     return not all(_is_ours(owner(kind, name)) for name in names)
+
+
+def _field_names(kind: type) -> set[str]:
+    return {x.name for x in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else set()
 
 
 def _is_ours(code: Any) -> bool:

@@ -56,6 +56,7 @@ def save(worst: Any, path: str | os.PathLike) -> None:
         **{name: getattr(worst, name) for name in (*_PLAIN, "notes")},
         "format_version": 1 if worst.against is None else FORMAT_VERSION,
         "content": "worst case",
+        "release": __version__,
         "problem": worst._problem(),
         "policy": policy,
         "g": full_name(worst.g),
@@ -184,14 +185,19 @@ def _is_the_saved_g(g: Loss, header: dict[str, Any], gaps: np.ndarray) -> bool:
 
 
 def _conditions(header: dict[str, Any], side: str) -> tuple[str, ...]:
+    """A saved certificate's conditions, with one more if its release could have been wrong."""
+    saved = tuple(header.get("conditions", {}).get(side, ()))
+    g, policy = header["g"], header["policy"]
     if "conditions" in header:
-        return tuple(header["conditions"][side])
-    # A file without `conditions` is from a release that only sampled g, so its bounds are sure only
-    # for a built-in g.
-    is_sound = header["g"].partition(":")[0] in TRANSFORMS.keys() - {"piecewise"}
+        is_sound = naming.is_built_in(g)
+        is_sound &= files.is_built_in(policy) or side == "lower_certificate"
+    else:
+        # That release only sampled g, and took a trained table for a symmetric one.
+        is_sound = g.partition(":")[0] in TRANSFORMS.keys() - {"piecewise"}
+        is_sound &= policy["kind"] in POLICIES or side == "lower_certificate"
     is_sound &= header["problem"]["rewards"].partition(":")[0] in FAMILIES
-    is_sound &= header["policy"]["kind"] in POLICIES or side == "lower_certificate"
-    return () if is_sound else (_UNCHECKED,)
+    # Files name their release from 0.4.0, which closed the holes for a user's own code.
+    return saved if is_sound or "release" in header else (*saved, _UNCHECKED)
 
 
 def _earlier_extent(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:

@@ -78,3 +78,7 @@ def test_a_saved_worst_case_refuses_an_edited_objective(tmp_path, key):
     np.testing.assert_equal(gr.WorstCase.load(path, g=defined(SOURCE)).regret, worst.regret)
     with pytest.raises(ValueError, match="computes something else"):
         gr.WorstCase.load(path, g=defined(SOURCE.replace("1 *", "100 *")))
+
+
+def test_a_global_that_shares_an_attributes_name_plays_no_part():
+    assert g_identity(defined(f"{SOURCE}\npulls = 3")) == g_identity(defined(SOURCE))

@@ -2,7 +2,9 @@
 
 import contextlib
 import inspect
+from pathlib import Path
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -123,11 +125,15 @@ def test_a_subclass_that_rewrites_nothing_keeps_them():
     class Informed(gr.MOSS):
         full_information = True
 
+    class Hiding(gr.MOSS):
+        bonus: object = eqx.field(static=True, kw_only=True)
+
     def upper(policy):
         return gr.bounds.minimax_upper(policy, gr.Identity(), arms=2, horizon=10**6)
 
     assert Named().monotone_bonus
     assert upper(Named()) == upper(gr.MOSS(5.0)) < upper(Informed()) == 10**6
+    assert upper(Hiding(bonus=lambda count, t, setting: 0.0)) == 10**6
 
 
 @pytest.mark.parametrize(("name", "method"), cases(ALL_POLICIES, quick=[("moss", "_counted")]))
@@ -198,11 +204,19 @@ def test_a_rewritten_objective_is_scored_by_its_own_code_and_has_no_bound(name, 
                 certify(objective, arms=2, horizon=HORIZON, key=key)
 
 
-def test_a_rewritten_threshold_is_certified_by_its_own_values(key):
-    class Fading(gr.KLUCB):
-        def _threshold(self, count, t, setting):
-            return 40 * jnp.log(jnp.maximum(setting.horizon / (t + 1), 1))
+class Fading(gr.KLUCB):
+    def _threshold(self, count, t, setting):
+        return 40 * jnp.log(jnp.maximum(setting.horizon / (t + 1), 1))
 
+
+def test_a_certificate_that_the_third_release_saved_for_it_opens_as_conditional():
+    path = Path(__file__).parents[1] / "stores" / "worst-case-format-1" / "own_policy.npz"
+    worst = gr.WorstCase.load(path, policy=Fading())
+    assert worst.upper_certificate.status.startswith("proved if")
+    assert not worst.lower_certificate.conditions
+
+
+def test_a_rewritten_threshold_is_certified_by_its_own_values(key):
     def index(means, counts, t):
         return means + np.sqrt(80 * np.log(500 / (t + 1)) / counts)
 
