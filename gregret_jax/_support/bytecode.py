@@ -1,6 +1,7 @@
 """Know Python code that cannot be traced by its bytecode, and by every value that it names."""
 
 import dis
+import functools
 import hashlib
 import io
 import pickle
@@ -11,6 +12,8 @@ from typing import Any
 
 # Code from these packages is known by its name alone.
 _LIBRARIES = {*sys.stdlib_module_names, "gregret_jax", "equinox", "jax", "numpy", "pandas", "scipy"}
+# Pickle refuses these, or writes their names alone.
+_WRAPPERS = property, staticmethod, classmethod, type(functools.cache(len))
 
 
 def bytecode_digest(thing: Any) -> str:
@@ -38,18 +41,21 @@ class _Spelling(pickle.Pickler):
     def persistent_id(self, thing: Any) -> Any:
         if isinstance(thing, types.CodeType):
             return [thing.co_code, thing.co_names, thing.co_consts]
-        if isinstance(thing, property | staticmethod | classmethod):
-            return [getattr(thing, name, None) for name in ("fget", "__func__")]
+        if isinstance(thing, _WRAPPERS):
+            return [getattr(thing, name, None) for name in ("fget", "__wrapped__")]
         if not isinstance(thing, type | types.FunctionType | types.ModuleType):
             return None
-        home = getattr(thing, "__module__", thing.__name__)
-        if str(home).partition(".")[0] in _LIBRARIES or thing in self._seen:
+        if thing in self._seen:
             return thing.__name__
         self._seen.append(thing)
+        # A library's function may close over one of the user's.
+        cells = [cell.cell_contents for cell in getattr(thing, "__closure__", None) or ()]
+        if str(getattr(thing, "__module__", thing.__name__)).partition(".")[0] in _LIBRARIES:
+            return [thing.__name__, cells]
         if isinstance(thing, types.FunctionType):
-            cells = [cell.cell_contents for cell in thing.__closure__ or ()]
             read = [thing.__globals__.get(name) for name in _names_in(thing.__code__)]
-            return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, cells, read]
+            defaults = thing.__defaults__, thing.__kwdefaults__
+            return [thing.__code__, defaults, vars(thing), cells, read]
         members = [x for x in vars(thing).items() if x[0] == "__call__" or not _is_hidden(x[0])]
         return [getattr(thing, "__bases__", ()), members]
 

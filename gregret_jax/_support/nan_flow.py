@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.extend import core
 
 from gregret_jax._support.tracing import bind, called_by, interpret, trace
@@ -88,7 +89,10 @@ def _altered(equation: Any, watched: list, found: list, again: list) -> list:
     name, first = equation.primitive.name, again[0]
     # JAX tests for NaN with x != x, which is how a policy masks one.
     if name in _COMPARISONS and equation.invars[0] is not equation.invars[1]:
-        return [first ^ (jnp.isnan(watched[0]) | jnp.isnan(watched[-1]))]
+        is_hidden = jnp.broadcast_to(jnp.isnan(watched[0]) | jnp.isnan(watched[-1]), first.shape)
+        # Turning every entry round would leave an `argmax` of them at 0, so spare the first.
+        is_first = np.arange(first.size).reshape(first.shape) < min(first.size - 1, 1)
+        return [first ^ (is_hidden & ~(is_first & is_hidden.all()))]
     if name in ("argmax", "argmin"):
         is_hidden = jnp.isnan(watched[0]).any(axis=equation.params["axes"])
     elif name in ("sort", "top_k"):

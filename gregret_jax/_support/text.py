@@ -64,4 +64,5 @@ def read_text(path: Path, encoding: str | None = None) -> tuple[str, str]:
     if "\0" in text:
         raise BadValue(f"{path} holds a NUL character, so it may be damaged; save it as UTF-8 text")
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    return text, codecs.lookup(encoding).name
+    # ASCII is UTF-8 too, whichever other encoding it was taken for.
+    return text, "utf-8" if text.isascii() else codecs.lookup(encoding).name

@@ -168,7 +168,7 @@ class Batched(_Late):
         if [self.size, self.batches, self.ends].count(None) != 2:
             raise BadValue(
                 f"Batched needs exactly one of size, batches and ends, got size={self.size}, "
-                f"batches={self.batches} and ends={self.ends}"
+                f"batches={self.batches} and ends={self.ends}; as text, ends are written 100:1000"
             )
 
     @property

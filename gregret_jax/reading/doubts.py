@@ -35,7 +35,9 @@ _NOT_A_MEAN = re.compile(
 _OF_A_SPREAD = re.compile(r"(std|st\.? ?dev|standard|var$|variance).*", re.IGNORECASE)
 _OF_A_RUNNING_SUM = re.compile(r"(.*[\W_])?(cum|cumulative|running|to[ _-]date)([\W_].*)?", re.I)
 _OF_FAILURES = re.compile(r"(.*[\W_])?(fail(s|ed|ures?)?|loss(es)?|miss(es)?)([\W_].*)?", re.I)
-FOOTER = re.compile(r"(.* )?(sub)?totals?(:.*| \(.*| - .*)?|(sum|mean|average):?", re.IGNORECASE)
+FOOTER = re.compile(
+    r"(.* )?(sub)?totals?(:.*| \(.*| - .*)?|(sum|mean|average|all|overall):?", re.IGNORECASE
+)
 _COLUMNS = "set columns = [...] to those that hold the means"
 OTHER_LAYOUTS = (
     "if a row has an arm's counts, set successes and trials; if it has its mean, set mean; "
@@ -117,6 +119,10 @@ def doubt_weights(sheet: Sheet, used: list[int]) -> None:
     """Whole numbers could be weights, if each pair of an arm and a reward is listed once."""
     for column in sorted(set(range(sheet.codes.shape[1])) - set(used)):
         values = sheet.values[sheet.codes[:, column]]
+        # The name that pandas gives to `value_counts(normalize=True)`.
+        if sheet.name(column).strip("'") == "proportion":
+            cure = "give whole counts and set weight to them, or else weight = false"
+            raise sheet.error(None, f"column 'proportion' could be each row's share; {cure}")
         if not ((values % 1 == 0) & (values >= 0)).all():
             continue
         pairs = pd.DataFrame(sheet.codes[: len(values) if len(values) < 10_000 else 0, used])

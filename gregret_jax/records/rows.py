@@ -77,7 +77,7 @@ FLAGS = {
         "outdated", True, "outdated", "Its method has since been corrected.", "Run the sweep again."
     ),
 }
-_WITHOUT_SIGMA = r"(bernoulli|beta|empirical)(:|$)"
+_WITHOUT_SIGMA = r"(bernoulli|beta|empirical)(:|$)|.*sigma=per-arm"
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA = ("=", "+", "-", "@")
 

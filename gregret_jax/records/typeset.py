@@ -26,6 +26,7 @@ _POLICIES = {
     },
 }
 _WRAPPERS = {"size": "batches of {}", "batches": "{} batches", "rounds": "delay {}"}
+_WRAPPERS |= {"ends": "batches ending at {}"}
 _GREEK = {
     "alpha": "α",
     "beta": "β",
@@ -63,10 +64,11 @@ _NAMED_MEASURE = re.compile(rf"(cvar:level|tail:threshold)={_NUMBER}|simple-regr
 def _policy_parts(label: str) -> tuple[str, list[tuple[str, str]], str]:
     """Its name, its parameters, and any remark after them."""
     if wrapper := re.fullmatch(
-        r"(?:batched|delayed):(size|batches|rounds)=(\d+),policy=(.+)", label
+        r"(?:batched|delayed):(size|batches|ends|rounds)=([\d:]+),policy=(.+)", label
     ):
         name, parameters, remark = _policy_parts(wrapper[3])
-        return name, parameters, f"{remark}, {_WRAPPERS[wrapper[1]].format(wrapper[2])}"
+        lateness = _WRAPPERS[wrapper[1]].format(wrapper[2].replace(":", ", "))
+        return name, parameters, f"{remark}, {lateness}"
     found = _CODE_NAME.fullmatch(label)
     if not found or not (found[1] in _POLICIES or "." in found[1]):
         return label, [], ""

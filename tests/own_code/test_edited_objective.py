@@ -82,3 +82,17 @@ def test_a_saved_worst_case_refuses_an_edited_objective(tmp_path, key):
 
 def test_a_global_that_shares_an_attributes_name_plays_no_part():
     assert g_identity(defined(f"{SOURCE}\npulls = 3")) == g_identity(defined(SOURCE))
+
+
+@pytest.mark.parametrize("decorator", ["functools.cache", "functools.singledispatch", "jax.jit"])
+def test_an_edit_behind_a_decorator_gives_another_identity(decorator):
+    helper = f"import functools, jax\n@{decorator}\ndef limit(_): return 5000\n"
+    source = helper + SOURCE.replace('LIMITS["pulls"]', "int(limit(0))")
+    assert g_identity(defined(source)) != g_identity(defined(source.replace("n 5000", "n 6000")))
+
+
+def test_an_objective_on_the_usual_libraries_keeps_its_identity():
+    imports = "import functools\nfrom jax.numpy import where, sum\nfrom scipy.stats import norm\n"
+    helper = "@functools.cache\ndef limit(): return sum(where(True, norm.cdf(1), 0))\n"
+    source = imports + helper + SOURCE.replace('LIMITS["pulls"]', "float(limit())")
+    assert g_identity(defined(source)) == g_identity(defined(source))

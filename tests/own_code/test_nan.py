@@ -28,6 +28,7 @@ SPOILT = {
     "choice": lambda means, key: jax.random.choice(key, 2, p=chances(means)),
     "coin": lambda means, key: jax.random.bernoulli(key, chances(means)[0]).astype(int),
     "ties": lambda means, key: at_random(chances(means) == chances(means).max(), key),
+    "mask": lambda means, key: (chances(means) == chances(means).max()).argmax(),
     "sort": lambda means, key: jnp.argsort(chances(means))[-1],
     "rounding": lambda means, key: jnp.round(chances(means).max()).astype(int),
     "branch": lambda means, key: jax.lax.cond(means[0] < 9, lambda: chances(means).argmax(), int),

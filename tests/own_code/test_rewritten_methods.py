@@ -83,6 +83,9 @@ def disturbed(result):
             return jnp.roll(x, 1)
         return x * 0.25 if jnp.issubdtype(x.dtype, jnp.floating) else x
 
+    if isinstance(result, gr.ArmStatistics):
+        # Only the sums, since a quantile's iteration need not end with more wins than pulls.
+        return result._replace(total=jax.tree.map(lambda x: 0.8 * x, result.total))
     is_arm = isinstance(result, jax.Array) and result.shape == () and result.dtype == jnp.int32
     return jnp.maximum(result - 1, 0) if is_arm else jax.tree.map(leaf, result)
 

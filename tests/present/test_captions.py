@@ -242,6 +242,7 @@ def test_no_printed_table_depends_on_the_hash_seed(tmp_path):
     assert others == [first, first]
 
 
+@pytest.mark.extended
 def test_measurements_of_different_problems_get_their_own_columns(key):
     def measured(policy, horizon):
         return gr.measure(policy, gr.Gaussian([1, 0]), horizon=horizon, key=key, max_runs=64)
@@ -251,3 +252,13 @@ def test_measurements_of_different_problems_get_their_own_columns(key):
     assert frame.index.tolist() == ["ucb1", "moss"]
     assert frame.columns.get_level_values(0).unique().tolist() == ["T = 5", "T = 9"]
     assert "Expected regret: (1, 0)" in repr(table)
+
+
+@pytest.mark.extended
+def test_unequal_batches_and_a_sigma_for_each_arm_are_named_as_they_are(key):
+    policies = [gr.Batched(gr.UCB1(), ends=[2, 4]), gr.Uniform()]
+    bandit = gr.Gaussian([1, 0], gr.per_arm([0.5, 0.1]))
+    ranking = gr.compare(policies, gr.Identity(), bandit=bandit, horizon=5, runs=8, key=key)
+    latex = gr.table(ranking).to_latex()
+    assert "UCB1, batches ending at 2, 4" in latex
+    assert r"$\sigma = 0.5$" not in latex

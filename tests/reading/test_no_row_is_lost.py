@@ -125,3 +125,18 @@ def test_the_key_gives_the_names(tmp_path, encoding):
         gr.read_table(path, encoding="utf-8")
     with pytest.raises(ValueError, match=r"encoding must be .*, got 'russian'"):
         gr.read_table(path, encoding="russian")
+
+
+def test_the_summaries_that_pandas_makes_are_not_read_as_arms_or_rounds():
+    log = pd.DataFrame({"arm": list("AAABBB"), "reward": [0, 1, 1, 0, 0, 1]})
+    margins = log.pivot_table(index="arm", margins=True)
+    with pytest.raises(ValueError, match="totals"):
+        gr.read_table(margins, mean="reward")
+    assert gr.read_table(margins, mean="reward", totals=True).names == ("A", "B")
+    with pytest.raises(ValueError, match="'proportion' could be each row's share"):
+        gr.read_table(log.value_counts(normalize=True).reset_index())
+
+
+def test_plain_ascii_is_not_said_to_be_in_another_encoding(read, capsys):
+    read("arm,mean / A,0.5 / B,0.3 / ")
+    assert "encoding" not in "".join(capsys.readouterr())
