@@ -25,6 +25,7 @@ from gregret_jax._support.arrays import (
     is_traced,
     namespace,
     once_differentiable,
+    working_float,
 )
 from gregret_jax._support.declarations import is_library_code, keeps, rewritten_since
 from gregret_jax._support.errors import BadType, BadValue
@@ -102,7 +103,7 @@ class RewardFamily(eqx.Module):
         is_stale = rewritten_since(cls, "sample") & {"draw_noise", "reward_from"}
         is_missing = keeps(cls, RewardFamily, "sample", "sample_and_score")
         if (is_stale or is_missing) and not keeps(cls, RewardFamily, "reward_from"):
-            cls.sample = _sample_in_two_steps  # type: ignore[method-assign]
+            cls.sample = _sample_in_two_steps(cls)  # type: ignore[method-assign]
 
     @usual_settings()
     def __post_init__(self) -> None:
@@ -175,7 +176,10 @@ class RewardFamily(eqx.Module):
 
         fields = varying_fields(self)
         if not is_library_code(type(self)):
-            repeatable_fingerprint(self, one, dict.fromkeys(fields, 1.0), keys.ravel()[0], 0.5)
+            number = np.zeros((), working_float())
+            repeatable_fingerprint(
+                self, one, dict.fromkeys(fields, number), keys.ravel()[0], number
+            )
         rows = max(_DRAWS_AT_ONCE // each, 1)
         blocks = (keys[start : start + rows] for start in range(0, count, rows))
         each_of = jax.jit(elementwise, static_argnums=0) if count > rows else elementwise
@@ -249,9 +253,15 @@ class RewardFamily(eqx.Module):
 Bandit: TypeAlias = RewardFamily
 
 
-def _sample_in_two_steps(self: Bandit, key: jax.Array, mean: jax.Array) -> jax.Array:
+def _sample_in_two_steps(kind: type[Bandit]) -> Any:
     """The `sample` of a class that writes `reward_from` or `draw_noise` alone."""
-    return jnp.asarray(self.reward_from(self.draw_noise(generator.stirred(key)), mean), float)
+
+    def sample(self: Bandit, key: jax.Array, mean: jax.Array) -> jax.Array:
+        # This class's own steps, so that a subclass's `sample` can call it through `super()`.
+        noise = kind.draw_noise(self, generator.stirred(key))
+        return jnp.asarray(kind.reward_from(self, noise, mean), float)
+
+    return sample
 
 
 def _static(value: Any) -> Any:

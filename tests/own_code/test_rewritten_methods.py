@@ -167,14 +167,17 @@ def mirrored(result):
     return jnp.abs(1 - 1.0 * result) if is_number else result
 
 
-@pytest.mark.parametrize(("name", "method"), cases(FAMILIES, quick=[("Bernoulli", "reward_from")]))
+@pytest.mark.parametrize(("name", "method"), cases(FAMILIES, quick=[("Bernoulli", "sample")]))
 def test_a_rewritten_family_is_drawn_by_its_own_code(name, method, key):
     if method == "gaps":
         with pytest.raises(TypeError, match="must not rewrite gaps"):
             with_rewritten(FAMILIES[name], method, mirrored)
         return
-    has_a_key = method == "draw_noise" and name == "Beta"
-    bandit = with_rewritten(FAMILIES[name], method, (lambda x: x) if has_a_key else mirrored)
+    # A draw or a density that the family leaves at its default has no result to build on.
+    is_default = methods_of(FAMILIES[name])[method] is vars(gr.RewardFamily).get(method)
+    if is_default and method in ("sample_and_score", "draw_noise", "reward_from", "log_density"):
+        pytest.skip(f"{name} does not write {method}")
+    bandit = with_rewritten(FAMILIES[name], method, mirrored)
     assert not bandit.normal_rewards
     assert not bandit.subgaussian
     own = np.asarray(gr.RewardFamily.draw(bandit, jax.random.key(1), 20_000))
