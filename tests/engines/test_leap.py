@@ -179,5 +179,5 @@ def test_a_false_declaration_or_a_nan_is_an_error(formula, key):
         def bonus(self, count, t, setting):
             return formula(count, t)
 
-    with pytest.raises(ValueError, match="monotone_bonus is set, but"):
+    with pytest.raises(ValueError, match="sets monotone_bonus, but"):
         gr.simulate(Wrong(), CASES, horizon=1e12, runs=2, key=key)
