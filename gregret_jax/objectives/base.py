@@ -1,4 +1,4 @@
-"""The protocol for what a run is charged, and for how the runs' charges make one number."""
+"""`Objective`: what one run is charged, and how the charges of many runs make one number."""
 
 import inspect
 from collections.abc import Callable
@@ -25,7 +25,7 @@ from gregret_jax.objectives.transforms import (
 
 
 class Objective(eqx.Module):
-    """What to measure in place of the mean g-regret. It goes wherever a g does.
+    """A quantity to measure in place of the mean g-regret. It is accepted wherever a g is.
 
     A run's outcome is the sum, over the arms, of its `charges` times `g` of the arm's gap. The
     objective's value is the mean of the outcomes' `terms`. Write either method or both. Every
@@ -33,9 +33,9 @@ class Objective(eqx.Module):
     """
 
     g: G = eqx.field(default=Identity(), kw_only=True)
-    #: What its value is called in tables and figures.
+    #: The name of the value in tables and figures.
     quantity: ClassVar[str] = "g-regret"
-    #: Why it cannot stand where a function of the gap is needed.
+    #: The reason that an error gives when this is passed where only a function of the gap will do.
     _not_a_transform: ClassVar[str] = "got an Objective"
     #: Whether the value is the mean of the outcomes, so that `terms` need not be called.
     is_a_mean: ClassVar[bool] = True
@@ -67,14 +67,14 @@ class Objective(eqx.Module):
             batch_shape(self.g)
 
     def charges(self, runs: Any) -> Array:
-        """How many times each arm is charged in each of these `Runs`, `[*batch, runs, arms]`."""
+        """Return how many times each arm is charged in each run, as `[*batch, runs, arms]`."""
         return runs.pulls
 
     def terms(self, outcomes: Array, weights: Array) -> Array:
-        """A number for each run, whose weighted mean over the last axis is the value.
+        """Return one term for each run. Their weighted mean over the last axis is the value.
 
-        `weights` has the shape of `outcomes`, and adds up to 1 along that axis. A term less the
-        value must be the run's influence function, since errors are taken from it.
+        `weights` has the shape of `outcomes`, and adds up to 1 along that axis. A term minus the
+        value must be the run's influence function, since standard errors are computed from it.
         """
         return outcomes
 
@@ -92,7 +92,10 @@ class Objective(eqx.Module):
 
     @property
     def additive_g(self) -> G | None:
-        """g, if the value is the mean g-regret, which formulas, theorems and stored pulls give."""
+        """g if the value is the mean g-regret, and otherwise None.
+
+        Formulas, theorems and stored pull counts apply only to the mean g-regret.
+        """
         return self.g if self.is_sum else None
 
     @property
@@ -104,6 +107,7 @@ class Objective(eqx.Module):
         return is_library_code(type(self)) and is_library_code(type(self.g))
 
     def checked_charges(self, runs: Any) -> Array:
+        """Return `charges(runs)` as floats, after checking what a subclass has returned."""
         charges = self.charges(runs)
         if charges is not runs.pulls:
             _require_like(self, "charges", charges, runs.pulls)
@@ -113,7 +117,7 @@ class Objective(eqx.Module):
         return charges
 
     def checked_terms(self, outcomes: Array, weights: Array | None = None) -> Array:
-        """`weights` are in any scale, and equal if there are none."""
+        """Return `terms`, checked. `weights` need not be normalised, and are equal by default."""
         if self.is_a_mean:
             return outcomes
         xp = namespace(outcomes, weights)
@@ -123,12 +127,12 @@ class Objective(eqx.Module):
         return namespace(terms).asarray(terms, float)
 
     def outcomes(self, runs: Any, gaps: Array | None = None) -> Array:
-        """`[*batch, runs]`, at the runs' own gaps unless others are given."""
+        """Return each run's outcome, `[*batch, runs]`. `gaps` defaults to the runs' own gaps."""
         gaps = runs.gaps if gaps is None else gaps
         return charge(_losses(self.g, gaps, runs), self.checked_charges(runs), gaps.ndim)
 
     def outcomes_so_far(self, runs: Any) -> Array:
-        """`[*batch, runs, checkpoints]`"""
+        """Return each run's outcome up to each checkpoint, as `[*batch, runs, checkpoints]`."""
         self.require_a_curve()
         return charge(_losses(self.g, runs.gaps, runs), runs.checkpoint_pulls, runs.gaps.ndim)
 
@@ -140,37 +144,46 @@ class Objective(eqx.Module):
             )
 
     def table(self, gaps: np.ndarray, rounds: np.ndarray) -> np.ndarray:
-        """What one charge costs, `[*gaps.shape, rounds]`. One column stands for equal ones."""
+        """Return the cost of one charge at each gap in each round, `[*gaps.shape, rounds]`.
+
+        The last axis has length 1 if the cost does not depend on the round.
+        """
         return evaluate(self.g, gaps)[..., None]
 
     def profile(self, horizon: float, widest: float) -> G:
-        """About the most that one charge costs. A search stops at its jumps and kinks."""
+        """Return a g that approximates the largest cost of one charge over all rounds.
+
+        A search tries the gaps at which this g jumps or bends. `widest` is the largest gap.
+        """
         return self.g
 
     def envelope(self, side: int, horizon: float, widest: float) -> G:
-        """A g whose regret is proved to be above the value if `side` is 1, and below if it is -1.
+        """Return a g whose regret is a proved upper (`side` 1) or lower (-1) bound on the value.
 
-        Where there is none, the g raises `NotApplicable` when it is called.
+        If there is no such g, the one returned raises `NotApplicable` when it is called.
         """
         return _no_envelope(self) if self.additive_g is None else self.g
 
     def most_in_all(self, horizon: float, widest: float) -> float:
-        """A proved bound on any run's outcome, if it has one of its own."""
+        """Return a proved upper bound on any run's outcome, or infinity if none is known."""
         return np.inf
 
     def periods(self, horizon: int, gaps: np.ndarray, widest: float) -> Periods:
-        """How a search charges the runs that steer it. `gaps` are a few that span the search."""
+        """Return the periods of rounds, and the loss in each, by which a search scores its runs.
+
+        `gaps` holds a few gaps that span the range of the search.
+        """
         return Periods(None, lambda gaps: evaluate(self.g, gaps)[..., None, :])
 
     def identity(self) -> str:
-        """Equal for two that compute the same."""
+        """Return a digest that is equal for two objectives that compute the same thing."""
         with jax.enable_x64(True):
             g = fingerprint(self.g, 0.0).digest
         fields = {name: x for name, x in vars(self).items() if name != "g"}
         return digest_of([type(self).__qualname__, repr(fields), g])
 
     def spelt(self, describe: Callable[[Any], str]) -> str | None:
-        """As the command line takes it, unless its class and fields say that."""
+        """Return the command-line spelling, or None if the class and its fields determine it."""
         return None
 
 
@@ -180,17 +193,19 @@ def _no_envelope(objective: Objective, *_: float) -> G:
 
 _UNPROVED = {"additive_g": None, "envelope": _no_envelope, "most_in_all": Objective.most_in_all}
 
-#: What a regret can be measured in.
+#: Anything that can be passed as `g`: a function of the gap, or an objective.
 Loss: TypeAlias = G | Objective
 
 
 def objective_of(g: Loss) -> Objective:
+    """Return `g` as an objective. A function of the gap becomes its mean g-regret."""
     if isinstance(g, type) and issubclass(g, Objective):
         raise BadValue(f"g must be an instance, got the class; write {g.__name__}(...)")
     return g if isinstance(g, Objective) else Objective(g=g)
 
 
 def _require_like(objective: Objective, method: str, found: Any, model: Array) -> None:
+    """Raise unless what a method returned is finite and has the shape of `model`."""
     name = f"{type(objective).__name__}.{method}"
     if np.shape(found) != model.shape:
         raise BadValue(f"{name} must return shape {model.shape}, got {np.shape(found)}")
@@ -199,7 +214,7 @@ def _require_like(objective: Objective, method: str, found: Any, model: Array) -
 
 
 class _NoEnvelope(Transform):
-    """A g that refuses every gap, 0 too, so that no theorem gives a value for it."""
+    """A g that raises `NotApplicable` at every gap, even 0, so that no theorem applies."""
 
     name: str = eqx.field(static=True)
 
@@ -208,7 +223,10 @@ class _NoEnvelope(Transform):
 
 
 def _losses(g: G, gaps: Array, runs: Any) -> Array:
-    """Under a prior each run has its own gaps, and g's batch goes before the axis of the runs."""
+    """Return g at the gaps, which under a prior have an extra axis with one entry a run.
+
+    In that case the batch axes of g are placed before the axis of the runs.
+    """
     gaps = as_real("gaps", gaps)
     if gaps.ndim < runs.pulls.ndim:
         return losses(g, gaps)
@@ -218,14 +236,18 @@ def _losses(g: G, gaps: Array, runs: Any) -> Array:
 
 
 def regret_of(g: G, gaps: Array, pulls: Array) -> Array:
-    """Of runs with `pulls`, `[*batch, ..., arms]`, on gaps `[*batch, arms]`."""
+    """Return the g-regret of `pulls`, `[*batch, ..., arms]`, at `gaps`, `[*batch, arms]`."""
     return charge(losses(g, as_real("gaps", gaps)), pulls, gaps.ndim)
 
 
 def charge(loss: Array, pulls: Array, shared_axes: int) -> Array:
-    """Each pull at its arm's `loss`. `pulls` has more axes before the arms than `shared_axes`."""
+    """Return the sum over the arms of `loss` times `pulls`.
+
+    `shared_axes` is the number of axes of the gaps. Any further axes of `pulls`, such as runs
+    and checkpoints, stand just before its axis of arms, and `loss` is broadcast over them.
+    """
     xp = namespace(loss, pulls)
-    # As floats first: JAX would wrap NumPy's int64 counts.
+    # Convert to floats first, since JAX would overflow NumPy's int64 counts to int32.
     pulls = np.asarray(pulls) if xp is np else xp.asarray(pulls.astype(float))
     loss = xp.expand_dims(loss, tuple(range(-2, shared_axes - pulls.ndim - 2, -1)))
     shape = np.broadcast_shapes(loss.shape[:-1], pulls.shape[:-1])
@@ -240,5 +262,5 @@ def require_free_at_zero(g: Loss, horizon: float = 1, widest: float = 1.0) -> No
 
 
 def is_free_at_zero(g: Loss, horizon: float) -> bool:
-    """Whether a best arm costs nothing, as every bound needs."""
+    """Return whether pulling a best arm costs nothing, which every bound assumes."""
     return not evaluate(objective_of(g).profile(horizon, 1.0), np.zeros(1)).any()

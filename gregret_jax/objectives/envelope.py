@@ -1,4 +1,4 @@
-"""The least and the largest that a time-varying g is over the rounds, as ordinary transforms."""
+"""Bounds on a time-varying loss that hold in every round, in the form of ordinary transforms."""
 
 import contextlib
 import functools
@@ -21,14 +21,14 @@ from gregret_jax.objectives.transforms import Top, Transform, require_moderate
 _CELLS, _MOST_PERIODS, _MOST_SUMMED, _SAMPLED_ROUNDS = 96, 96, 512, 32
 # A period of rounds is split while its bound exceeds the largest value found in it by this share.
 _LOOSE = 1e-3
-# Up to here, g(0) can be read in every round.
+# Up to this horizon, g(0) = 0 can be checked by evaluating every round.
 _EVERY_ROUND = 2**20
 _known: Memo["Rounds"] = Memo(32)
 
 
 @usual_settings()
 def loss_table(loss: Callable, gaps: np.ndarray, rounds: np.ndarray) -> np.ndarray:
-    """`loss(gap, t)` as `[*gaps.shape, rounds]`, in float64."""
+    """Return `loss(gap, t)` for each gap and round, as `[*gaps.shape, rounds]` in float64."""
     # Pad to a power of two, since JAX compiles each operation again for every new length.
     padded = np.resize(gaps, max(64, 1 << (gaps.size - 1).bit_length()))
     with float64_on_the_host():
@@ -39,7 +39,10 @@ def loss_table(loss: Callable, gaps: np.ndarray, rounds: np.ndarray) -> np.ndarr
 
 
 class Rounds:
-    """A loss of the gap and the round, enclosed over periods that are short where they must be."""
+    """Bounds on `loss(gap, t)` over the rounds 1 to `horizon`, by interval arithmetic.
+
+    The rounds are split into periods, which are shorter wherever the bound would be loose.
+    """
 
     def __init__(self, loss: Callable, enclosure: Enclosure, horizon: int, widest: float) -> None:
         self.loss, self.horizon, self._enclosure = loss, horizon, enclosure
@@ -53,6 +56,7 @@ class Rounds:
 
     @classmethod
     def of(cls, loss: Callable, horizon: float, widest: float) -> "Rounds":
+        """Return the bounds for this loss, reusing those of an earlier loss with the same trace."""
         with jax.enable_x64(True):
             if program_of(loss, 0.0, 1.0).tracers:
                 raise BadType(TRACED)
@@ -63,12 +67,18 @@ class Rounds:
         return known
 
     def _signed(self, side: int, gaps: tuple, periods: np.ndarray) -> np.ndarray:
-        """The top of `side` times g, `[*gaps, periods]`."""
+        """Return upper bounds on `side * loss` for intervals of gaps, as `[*gaps, periods]`."""
         cells = tuple(np.asarray(end)[..., None] for end in gaps)
-        return side * self._enclosure(cells, (periods[0], periods[1]))[side > 0]  # type: ignore[arg-type]
+        low, high = self._enclosure(cells, (periods[0], periods[1]))  # type: ignore[arg-type]
+        return high if side > 0 else -low
 
     def _halved(self, looseness: Callable[..., np.ndarray], side: int, most: int) -> np.ndarray:
-        """`[2, periods]`: first and last rounds. `looseness` gets tops on the periods and ends."""
+        """Split the rounds into at most `most` periods, by halving those with loose bounds.
+
+        Return their first and last rounds, as `[2, periods]`. `looseness` receives the periods
+        and three arrays of upper bounds: over each whole period, in its first round, and in its
+        last. A period is halved only if its looseness is positive.
+        """
 
         def measured(periods: np.ndarray) -> np.ndarray:
             spans = periods, periods[[0, 0]], periods[[1, 1]]
@@ -100,12 +110,15 @@ class Rounds:
         return self._by_side[side]
 
     def extreme(self, side: int, lefts: np.ndarray, rights: np.ndarray) -> np.ndarray:
-        """Beyond g on these intervals of gaps, in every round: above if `side` is 1, else below."""
+        """Return a bound on the loss, over all rounds, for each interval of gaps.
+
+        The bound is an upper one if `side` is 1, and a lower one if it is -1.
+        """
         return side * self._signed(side, (lefts, rights), self._periods(side)).max(axis=-1)
 
     @functools.cached_property
-    def telling(self) -> np.ndarray:
-        """Rounds that show g at about its least and its largest."""
+    def sampled_rounds(self) -> np.ndarray:
+        """A sample of rounds that includes those where the loss is about least and largest."""
         rounds = np.round(np.geomspace(1, self.horizon, _SAMPLED_ROUNDS))
         with contextlib.suppress(NotApplicable):
             rounds = np.concatenate([rounds, *self._periods(1), *self._periods(-1)])
@@ -113,21 +126,26 @@ class Rounds:
 
     @functools.cached_property
     def at_zero(self) -> float | None:
-        """A loss other than 0 that a best arm has, or else 0. None if neither can be shown."""
+        """The loss at gap 0: a nonzero value if some round has one, or 0 if no round does.
+
+        None means that no nonzero value was found, but that not every round could be checked.
+        """
         with contextlib.suppress(NotApplicable):
             if not any(self.extreme(side, np.zeros(1), np.zeros(1)) for side in (1, -1)):
                 return 0.0
         is_short = self.horizon <= _EVERY_ROUND
-        rounds = np.arange(1.0, self.horizon + 1) if is_short else self.telling
+        rounds = np.arange(1.0, self.horizon + 1) if is_short else self.sampled_rounds
         blocks = np.resize(rounds, (-(-len(rounds) // 2**14), min(len(rounds), 2**14)))
         values = np.hstack([loss_table(self.loss, np.zeros(1), x)[0] for x in blocks])
-        return float(values[values != 0][0]) if values.any() else 0.0 if is_short else None
+        if values.any():
+            return float(values[values != 0][0])
+        return 0.0 if is_short else None
 
     def is_never_negative(self) -> bool:
         return bool(self.extreme(-1, *self._cells).min() >= 0)
 
     def most_in_all(self) -> float:
-        """The sum over the rounds of the largest loss in each, or more."""
+        """Return an upper bound on the sum, over the rounds, of each round's largest loss."""
 
         def overcharge(periods: np.ndarray, *tops: np.ndarray) -> np.ndarray:
             whole, first, last = np.max(tops, axis=1).clip(0)
@@ -141,11 +159,14 @@ class Rounds:
 
 
 class Envelope(Transform):
-    """It is computed in NumPy, and cannot be traced."""
+    """The largest (`side` 1) or least (-1) loss over all rounds, as a function of the gap.
+
+    It is computed in NumPy, and cannot be traced.
+    """
 
     rounds: Rounds = eqx.field(static=True)
     side: int = eqx.field(static=True)
-    #: If not, a few rounds stand in wherever g has no enclosure.
+    #: If false, sampled rounds give an estimate wherever interval arithmetic gives no bound.
     is_proved: bool = eqx.field(static=True)
 
     def _loss(self, gap: Array, xp: Any) -> Array:
@@ -157,11 +178,11 @@ class Envelope(Transform):
                 raise
             values = np.full(gaps.shape, np.inf)
         values = np.where(gaps == 0, at_zero or 0.0, values)
-        if (is_open := ~(np.abs(values) <= 1e100)).any():
-            table = loss_table(self.rounds.loss, gaps[is_open], self.rounds.telling)
-            values[is_open] = self.side * (self.side * table).max(axis=-1)
+        if (is_unbounded := ~(np.abs(values) <= 1e100)).any():
+            table = loss_table(self.rounds.loss, gaps[is_unbounded], self.rounds.sampled_rounds)
+            values[is_unbounded] = self.side * (self.side * table).max(axis=-1)
             if self.is_proved:
-                raise NotApplicable(f"g has no finite bound at the gap {gaps[is_open][0]:.6g}")
+                raise NotApplicable(f"g has no finite bound at the gap {gaps[is_unbounded][0]:.6g}")
         if self.is_proved and at_zero is None:
             raise NotApplicable("g(0) = 0 cannot be shown for every round")
         return values

@@ -11,7 +11,7 @@ _USUAL: dict[tuple[type, type], str] = {
     (Objective, Identity): "regret",
     (SimpleRegret, Mistakes): "chance of a wrong arm",
 }
-# For a number that stands beside those of other g.
+# The names to use when results for several g share a column or an axis.
 _GENERAL = {"regret": "g-regret", "excess regret": "excess g-regret"}
 ANY_QUANTITY = "value"
 

@@ -1,7 +1,7 @@
-"""What a search charges for a pull. Only the runs that steer it are charged this way.
+"""The approximate loss that a search uses while it chooses instances.
 
-A time-varying g is averaged over each of a few periods. Pull counts at their ends are then all
-that a run needs to be scored at other gaps, and any engine can play it.
+A time-varying g is averaged over each of a few periods of rounds. A run can then be scored at
+other gaps from its pull counts at the ends of the periods, and any engine can play it.
 """
 
 import dataclasses
@@ -15,15 +15,20 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Periods:
-    #: The last round of each, or None if there is only one.
+    """A split of the rounds into periods, with the loss of one pull in each."""
+
+    #: The last round of each period, or None if the loss does not depend on the round.
     ends: np.ndarray | None
-    #: `[..., periods, arms]` from gaps `[..., arms]`.
+    #: Maps gaps `[..., arms]` to losses `[..., periods, arms]`.
     losses: Callable[[np.ndarray], np.ndarray]
 
 
-def averaged(table: Callable, horizon: int, gaps: np.ndarray, telling: np.ndarray) -> Periods:
-    """From a loss's `table` of gaps and rounds, and rounds that show its extremes."""
-    ends = _ends(table, horizon, gaps, telling)
+def averaged(table: Callable, horizon: int, gaps: np.ndarray, extremes: np.ndarray) -> Periods:
+    """Return periods over which the loss `table(gaps, rounds)` is averaged.
+
+    `extremes` holds rounds that include those where the loss is least and largest.
+    """
+    ends = _ends(table, horizon, gaps, extremes)
     # Sample the rounds unevenly, so that a periodic g is not always read at the same phase.
     steps = np.arange(_ROUNDS_EACH)
     shares = (steps + (steps * _GOLDEN + 0.5) % 1) / _ROUNDS_EACH
@@ -37,10 +42,10 @@ def averaged(table: Callable, horizon: int, gaps: np.ndarray, telling: np.ndarra
     return Periods(ends, losses)
 
 
-def _ends(table: Callable, horizon: int, gaps: np.ndarray, telling: np.ndarray) -> np.ndarray:
-    """Close together where g changes, and early on, where the pulls do."""
+def _ends(table: Callable, horizon: int, gaps: np.ndarray, extremes: np.ndarray) -> np.ndarray:
+    """Return each period's last round. Periods are short early on, and where g changes fast."""
     spread = [space(1, horizon, _CANDIDATES) for space in (np.geomspace, np.linspace)]
-    rounds = np.union1d(np.round(spread), telling)
+    rounds = np.union1d(np.round(spread), extremes)
     values = table(gaps, rounds)
     sizes = np.abs(values).max(axis=1, keepdims=True) + 1e-300
     change = (np.abs(np.diff(values)) / sizes).sum(axis=0)

@@ -16,7 +16,8 @@ class CVaR(Objective):
     """The mean g-regret of the worst runs, which make up a share 1 - `level`.
 
     By Rockafellar and Uryasev, "Optimization of conditional value-at-risk", it is the mean of
-    q + (x - q)+ / (1 - level). That is flat in the quantile q, so q's own error adds nothing.
+    q + (x - q)+ / (1 - level). Its slope in the quantile q is 0, so estimating q adds no
+    first-order error.
     """
 
     level: float
@@ -49,7 +50,7 @@ class Tail(Objective):
 
 
 def upper_quantile(values: Array, weights: Array, chance: float) -> Array:
-    """The value at which the weights, added up from the largest value down, reach `chance`."""
+    """Return the value at which the weights, summed from the largest value down, reach `chance`."""
     xp = namespace(values, weights)
     order = xp.argsort(-values, axis=-1)
     above = xp.cumsum(xp.take_along_axis(weights, order, axis=-1), axis=-1)[..., :-1] < chance

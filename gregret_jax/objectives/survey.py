@@ -1,4 +1,4 @@
-"""One g over a range of gaps: its values, its jumps and kinks, and its top between the values."""
+"""A survey of g over a range of gaps: sampled values, jumps, kinks and proved upper bounds."""
 
 import dataclasses
 from collections.abc import Hashable
@@ -10,16 +10,16 @@ from gregret_jax._support.errors import BadType, BadValue, NotApplicable
 from gregret_jax._support.memo import Memo
 from gregret_jax.objectives.transforms import G, Top, Transform, batch_shape, losses, top_of
 
-#: The usual first gap of a survey, as a share of the gap that a policy can just resolve.
+#: A survey's usual smallest gap, as a fraction of the smallest gap that a policy can detect.
 RESOLUTION = 1e-7
 _GEOMETRIC_POINTS = 12_000
 _LINEAR_POINTS = 4_000
-# A step of g is taken for rounding if it is under these shares of g's largest value, or of its
-# value there.
+# A change of g counts as a jump only if it exceeds both of these fractions: of g's largest
+# value, and of its value at that gap.
 _JUMP_OF_LARGEST, _JUMP_OF_VALUE = 1e-7, 1e-4
 _KINK_OF_SLOPE = 0.02
-# A cell is split while its upper bound exceeds g at both its ends by `_LOOSE`. The rest limit that
-# work.
+# A cell, the interval between two sampled gaps, is halved while its upper bound exceeds g at
+# both ends by the fraction `_LOOSE`. The other three constants limit that work.
 _LOOSE, _HALVED_AT_ONCE, _HALVINGS, _MOST_HALVED = 1e-3, 2048, 64, 60_000
 # Gaps below the sampled ones are covered by cells that double in width, from the least float.
 _TINY_GAPS = 2.0 ** np.arange(-1022, 0)
@@ -31,7 +31,7 @@ _surveys: Memo["Survey"] = Memo(32)
 
 @dataclasses.dataclass(frozen=True)
 class Survey:
-    """g at ascending positive `gaps`, which include both sides of every jump."""
+    """The values of g at ascending positive `gaps`, which include both sides of every jump."""
 
     gaps: np.ndarray
     values: np.ndarray
@@ -39,20 +39,23 @@ class Survey:
     jumps: np.ndarray
     #: Gaps at which the slope drops abruptly, so that a peak can sit on them.
     kinks: np.ndarray
-    #: The `tops`, or why there are none.
+    #: The value of `tops`, or the reason why g could not be bounded.
     _tops: np.ndarray | str
-    #: What callers have worked out from it, which is kept for as long as it is.
+    #: A cache for results that callers compute from this survey.
     derived: Memo = dataclasses.field(default_factory=lambda: Memo(2), init=False, compare=False)
 
     @property
     def tops(self) -> np.ndarray:
-        """At least 0, and at least g from the gap before to each gap. The first starts at `low`."""
+        """Upper bounds on max(g, 0) over the interval that ends at each gap.
+
+        Each interval starts at the previous gap, and the first at the survey's `low`.
+        """
         if isinstance(self._tops, str):
             raise NotApplicable(self._tops)
         return self._tops
 
     def within(self, g: G, gaps: np.ndarray) -> "Survey":
-        """With these gaps too, where they lie among its own."""
+        """Return the survey refined with those of `gaps` that lie inside its range."""
         ends = np.union1d(self.gaps, gaps[(gaps > self.gaps[0]) & (gaps < self.gaps[-1])])
         coarse, values = self.tops[np.searchsorted(self.gaps, ends)], evaluate(g, ends)
         inside = _inside(_top_of(g)[1], ends[:-1], ends[1:])
@@ -61,7 +64,7 @@ class Survey:
         return dataclasses.replace(self, gaps=ends, values=values, _tops=tops)
 
     def peaks_between(self, lefts: np.ndarray, rights: np.ndarray) -> np.ndarray:
-        """At least 0, and at least g, on the part of each interval that was surveyed."""
+        """Return an upper bound on max(g, 0) over the surveyed part of each interval."""
         last = len(self.gaps) - 1
         stops = np.minimum(np.searchsorted(self.gaps, rights), last)
         starts = np.minimum(np.searchsorted(self.gaps, lefts, "right"), stops)
@@ -70,7 +73,7 @@ class Survey:
 
 
 def evaluate(g: G, gaps: np.ndarray) -> np.ndarray:
-    """One g at concrete gaps of any shape, in float64."""
+    """Return the values of one unbatched g at concrete gaps of any shape, in float64."""
     return np.asarray(losses(g, np.reshape(gaps, -1))).reshape(np.shape(gaps))
 
 
@@ -85,7 +88,10 @@ def require_zero_at_zero(g: G) -> None:
 
 
 def survey(g: G, low: float, high: float, resolution: float) -> Survey:
-    """If `low` is 0 the values start at `resolution`, or sooner if g has a peak below that."""
+    """Return a survey of g over the gaps from `low` to `high`. Surveys are cached.
+
+    If `low` is 0, the sampled gaps start at `resolution`, or lower if g has a peak below it.
+    """
     if shape := batch_shape(g):
         raise BadValue(f"g must be one transform here, got a batch of shape {shape}; loop on it")
     name, top = _top_of(g)
@@ -129,13 +135,16 @@ def _survey(g: G, top: Top, smallest: float, largest: float, from_zero: bool) ->
 
 
 def _inside(top: Top, lefts: np.ndarray, rights: np.ndarray) -> np.ndarray:
-    """The top without the ends, at which g may jump. Adjacent floats have nothing between them."""
+    """Return an upper bound on g over each open interval, since g may jump at the ends.
+
+    The bound is -inf for adjacent floats, which have nothing between them.
+    """
     first, last = np.nextafter(lefts, np.inf), np.nextafter(rights, -np.inf)
     return np.where(first <= last, top(np.minimum(first, last), last), -np.inf)
 
 
 def _refined(top: Top, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """More gaps, where a cell may hide a peak, and g at all of them."""
+    """Add gaps by halving each cell that may hide a peak. Return all the gaps, and `top` there."""
     found = [(gaps, heights := top(gaps, gaps))]
     floor = _JUMP_OF_LARGEST * np.abs(heights[np.isfinite(heights)]).max(initial=1e-300)
     cells, budget = np.array([gaps[:-1], gaps[1:], heights[:-1], heights[1:]]), _MOST_HALVED
@@ -157,7 +166,7 @@ def _refined(top: Top, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _start(gaps: np.ndarray, heights: np.ndarray, smallest: float) -> float:
-    """Below the smallest gap, g may be higher than at it. The values then include that peak."""
+    """Return the first gap to sample: `smallest`, or a lower one if g has a peak below that."""
     is_below, at_smallest = gaps < smallest, heights[gaps >= smallest][0]
     peak = heights[is_below].max(initial=-np.inf)
     if (
@@ -170,6 +179,7 @@ def _start(gaps: np.ndarray, heights: np.ndarray, smallest: float) -> float:
 
 
 def _tops(top: Top, below: np.ndarray, gaps: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return `Survey.tops`. The gaps `below` the sampled ones all count in the first bound."""
     ends = np.concatenate([below, gaps])
     heights = np.concatenate([top(below, below), values]).clip(0)
     cells = np.maximum(_inside(top, ends[:-1], ends[1:]), np.maximum(heights[:-1], heights[1:]))
@@ -188,7 +198,9 @@ def _tops(top: Top, below: np.ndarray, gaps: np.ndarray, values: np.ndarray) -> 
 
 
 def _narrow_peaks(gaps: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The highest of those that a climb would step over."""
+    """Return the gaps of the highest peaks that are so narrow that gradient ascent would miss
+    them.
+    """
     peaks = 1 + np.flatnonzero((values[1:-1] > values[:-2]) & (values[1:-1] >= values[2:]))
     around = np.interp(gaps[peaks] * np.array([[0.99], [1.01]]), gaps, values).max(axis=0)
     peaks = peaks[
@@ -199,7 +211,11 @@ def _narrow_peaks(gaps: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _find_jumps(g: G, gaps: np.ndarray) -> np.ndarray:
-    """Halve every cell towards its larger change. Only a jump's change survives."""
+    """Return the pairs of adjacent floats between which g jumps, as `[jumps, 2]`.
+
+    Each cell is bisected towards the half where g changes more. Where g is continuous that
+    change vanishes, and the cell is dropped.
+    """
     values = evaluate(g, gaps)
     floor = _JUMP_OF_LARGEST * np.abs(values).max()
     left, right, at_left, at_right = gaps[:-1], gaps[1:], values[:-1], values[1:]
@@ -217,6 +233,7 @@ def _find_jumps(g: G, gaps: np.ndarray) -> np.ndarray:
 
 
 def _find_kinks(gaps: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return the gaps at which the slope of the sampled values drops abruptly."""
     if not (np.diff(gaps) > 0).all():
         return np.zeros(0)
     slopes = np.diff(values) / np.diff(gaps)
@@ -229,7 +246,7 @@ def _find_kinks(gaps: np.ndarray, values: np.ndarray) -> np.ndarray:
     nearby = np.maximum(np.abs(np.roll(drop, 3)), np.abs(np.roll(drop, -3)))
     sharp &= (drop > 10 * nearby) & (drop > np.roll(drop, 1)) & (drop >= np.roll(drop, -1))
     cells = np.flatnonzero(sharp)
-    # Where the two tangents meet.
+    # The kink is where the tangents from the two sides meet.
     start, end = gaps[cells + 1], gaps[cells + 2]
     share = np.clip((slopes[cells + 1] - after[cells]) / drop[cells], 0, 1)
     return start + share * (end - start)

@@ -66,17 +66,17 @@ class Timed(Objective):
 
     @classmethod
     def discount(cls, gamma: float, g: G = Identity()) -> Self:
-        """gamma^(t - 1) g(gap), for gamma in (0, 1]."""
+        """Return the loss gamma^(t - 1) g(gap), for gamma in (0, 1]."""
         return cls(Discount(gamma, g=g))
 
     @classmethod
     def burn_in(cls, rounds: float, g: G = Identity()) -> Self:
-        """Nothing for the first `rounds` rounds, and then g(gap)."""
+        """Return the loss that is 0 for the first `rounds` rounds, and g(gap) afterwards."""
         return cls(BurnIn(rounds, g=g))
 
     @classmethod
     def tolerance(cls, epsilon: float, decay: float = 0.5, g: G = Identity()) -> Self:
-        """g of the amount by which the gap exceeds epsilon / t^decay."""
+        """Return the loss g(max(0, gap - epsilon / t^decay))."""
         return cls(Tolerance(epsilon, decay, g=g))
 
     def _loss(self, gap: jax.Array, t: jax.Array) -> jax.Array:
@@ -105,6 +105,9 @@ class Timed(Objective):
         return runs._checkpoint_totals[..., place]
 
     def _place(self, runs: Any) -> int:
+        """Return the index of this loss among those that were added up while the runs were
+        played.
+        """
         if (identity := self.identity()) not in runs._timed:
             raise BadValue(
                 "pull counts do not say when each pull came, so these runs cannot be scored with "
@@ -124,6 +127,7 @@ class Timed(Objective):
         return Envelope(Rounds.of(self._loss, horizon, widest), -1, True)
 
     def _largest(self, horizon: float, widest: float, is_proved: bool) -> G:
+        """Return a g that bounds the loss from above in every round."""
         rounds, f = Rounds.of(self._loss, horizon, widest), self.f
         # A discount or burn-in is bounded by its inner g, which keeps the theorems that need g to
         # be a power.
@@ -136,7 +140,9 @@ class Timed(Objective):
         return Rounds.of(self._loss, horizon, widest).most_in_all()
 
     def periods(self, horizon: int, gaps: np.ndarray, widest: float) -> Periods:
-        return averaged(self.table, horizon, gaps, Rounds.of(self._loss, horizon, widest).telling)
+        return averaged(
+            self.table, horizon, gaps, Rounds.of(self._loss, horizon, widest).sampled_rounds
+        )
 
     def identity(self) -> str:
         with jax.enable_x64(True), usual_settings():
@@ -149,12 +155,14 @@ class Timed(Objective):
         if (kind := type(self.f)) not in SCHEDULES.values():
             return f"timed:{describe(self.f)}"
         *numbers, g = (getattr(self.f, x.name) for x in lookup.parameters_of(kind))
-        items = [*map(lookup.spelt, numbers), *[f"g={describe(g)}"] * (type(g) is not Identity)]
+        items = [lookup.spelt(number) for number in numbers]
+        if type(g) is not Identity:
+            items.append(f"g={describe(g)}")
         return f"{lookup.name_of(kind, SCHEDULES)}:{','.join(items)}"
 
 
 class Schedule(eqx.Module):
-    """A built-in `f`, which changes an ordinary g."""
+    """A built-in `f` for `Timed`, which makes an ordinary g depend on the round."""
 
     g: G = eqx.field(default=Identity(), kw_only=True)
 

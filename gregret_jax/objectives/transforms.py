@@ -27,12 +27,12 @@ from gregret_jax._support.settings import float64_on_the_host, usual_settings
 from gregret_jax._support.tracing import digest_of
 
 G: TypeAlias = Callable[[Any], Any]
-#: At least g on each interval, from arrays of their left and right ends.
+#: Maps the left and right ends of intervals of gaps to an upper bound on g over each interval.
 Top: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
-#: The most losses or regrets in one array.
+#: The largest number of losses or regrets that one array may hold.
 MAX_SCORES = 100_000_000
-# The square of a regret then stays well inside float64.
+# With losses up to this size, the square of a regret stays well inside float64.
 _LARGEST_LOSS = 1e100
 _tops: Memo[tuple] = Memo(32)
 
@@ -51,16 +51,17 @@ class Transform(eqx.Module):
     def _loss(self, gap: Array, xp: Any) -> Array: ...
 
     def _knots(self) -> list[float]:
-        """Positive gaps at which g jumps, bends or turns."""
+        """Return the positive gaps at which g jumps, bends or turns."""
         return []
 
     def _top(self) -> tuple[Hashable, Top]:
+        """Return a cache key for g, and a function that bounds g from above on intervals."""
         if not is_library_code(type(self)) or is_traced(self):
             return top_of(self)
         return _tops.get((type(self), digest_of(jax.tree.leaves(self))), lambda: top_of(self))
 
     def _entry(self, index: tuple[int, ...]) -> Self:
-        """One transform of the batch."""
+        """Return the transform at this index of the batch."""
         return jax.tree.map(lambda parameter: np.asarray(parameter)[index], self)
 
 
@@ -80,7 +81,7 @@ class Power(Transform):
         self.alpha = checks.non_negative("alpha", alpha)
 
     def _top(self) -> tuple[Hashable, Top]:
-        """It never falls, and saying so is several times faster than an enclosure."""
+        """Bound g by its value at the right end, which is much faster than interval arithmetic."""
         if type(self) is not Power:
             return super()._top()
 
@@ -182,21 +183,24 @@ TRANSFORMS: dict[str, type[Transform]] = {
 
 
 def top_of(g: G) -> tuple[Hashable, Top]:
-    """With a key that is equal for two g only if they compute the same."""
+    """Return a cache key for g, and a function that bounds g by interval arithmetic.
+
+    Two g have the same key only if they compute the same thing.
+    """
     enclosure = Enclosure(g, 1, "g")
     return enclosure.digest, lambda lefts, rights: enclosure((lefts, rights))[1]
 
 
 def exponent(g: G) -> Real | None:
-    """alpha, if g is gap ** alpha."""
+    """Return alpha if g is the built-in gap ** alpha, and otherwise None."""
     if type(g) is Power:
         return g.alpha
-    return 1.0 if type(g) is Identity else 0.0 if type(g) is Mistakes else None
+    return {Identity: 1.0, Mistakes: 0.0}.get(type(g))  # type: ignore[arg-type]
 
 
 @usual_settings()
 def batch_shape(g: G) -> tuple[int, ...]:
-    """The shape of g's own batch: what it returns for one gap."""
+    """Check that g is usable, and return its batch shape: the shape of its value at one gap."""
     if any(g is kind for kind in TRANSFORMS.values()):
         raise BadType(f"g must be an instance, got the class; write {g.__name__}(...)")
     if why := getattr(g, "_not_a_transform", None):
@@ -218,7 +222,7 @@ def batch_shape(g: G) -> tuple[int, ...]:
 
 @usual_settings()
 def losses(g: G, gaps: Array) -> Array:
-    """g at gaps `[*batch, arms]`, with g's own batch broadcast into the leading axes."""
+    """Return g at gaps `[*batch, arms]`, with g's own batch broadcast into the leading axes."""
     own_batch = batch_shape(g)
     batch = checks.broadcast_batches(g=own_batch, bandit=gaps.shape[:-1])
     array_size("the batch of g on these arms", (*batch, gaps.shape[-1]), MAX_SCORES)
@@ -240,6 +244,7 @@ def losses(g: G, gaps: Array) -> Array:
 
 
 def require_moderate(values: Array, where: Callable[[tuple], str]) -> None:
+    """Raise if a loss is NaN or too large. `where(index)` describes its place for the error."""
     if (outside := ~(np.abs(values) <= _LARGEST_LOSS)).any():
         first = tuple(np.argwhere(outside)[0])
         cure = "divide it to below 1e100" if np.isfinite(values[first]) else "make it finite"

@@ -1,4 +1,4 @@
-"""A table's lines that start with #. One can be a comment, a row, or a header from NumPy."""
+"""Lines that start with #, each of which may be a comment, a row of data or a NumPy header."""
 
 import csv
 import re
@@ -11,17 +11,20 @@ from gregret_jax.reading.keys import TableKeys
 
 #: A comment starts with "# " or "##", since a lone #, #1 and #N/A can all be cells.
 COMMENT = re.compile(r"^[ \t]*#[ #].*", re.MULTILINE)
-# Such as "Results of 2026, part two": a comma and a space, beside several words.
+# Matches a sentence such as "Results of 2026, part two", so that it is not taken for a header.
 _PROSE = re.compile(r"\w \w+, |, \w+ \w")
 _LONGEST_LINE = 100_000
 
 
 def without_comments(text: str, separator: str, keys: TableKeys, title: str) -> str:
-    """Return the text with its comments blank. One that names the columns becomes the header."""
+    """Return the text with comments blanked. A comment that names the columns becomes the
+    header.
+    """
     bare = COMMENT.sub("", text)
     ends = bare.lstrip().partition("\n")[0], bare.rstrip().rpartition("\n")[2]
     first, last = (_cells(line, separator) for line in ends)
-    # Above a header, a comment cannot be a row. Nor can it where numbers fill the first column.
+    # A comment could be a row whose label starts with #, but not if it stands above a header, or
+    # if the first column holds numbers.
     has_labels, lacks_header = not _has_a_number(last[:1]), _has_a_number(first)
     start = re.search(r"^(?![ \t]*#[ #]).*\S|\Z", text, re.MULTILINE).start()  # type: ignore[union-attr]
     for comment in COMMENT.finditer(text, 0 if lacks_header else start):

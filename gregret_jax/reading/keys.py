@@ -1,4 +1,4 @@
-"""The keys that say what a table holds, and the errors of any set of keys."""
+"""Validation of user-written keys, and the keys that say how to read a table."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -15,7 +15,7 @@ _LAYOUTS = {
 
 
 class KeyFault(BadValue):
-    """`where` leads to the key at fault, through the tables and lists that hold it."""
+    """An error in a key. `where` is the path to that key through nested tables and lists."""
 
     def __init__(self, message: str, *where: Any) -> None:
         super().__init__(message)
@@ -27,10 +27,10 @@ def usual_spelling(key: Any) -> str:
 
 
 class Keys(pydantic.BaseModel):
-    """Keys match whatever their case. An unknown one is an error that suggests the nearest."""
+    """A model whose keys ignore case. An unknown key is an error that suggests the nearest."""
 
     model_config = pydantic.ConfigDict(arbitrary_types_allowed=True, defer_build=True)
-    #: Keys that belong above every heading of a spec.
+    #: Top-level keys of a spec, which are an error if they appear in this table.
     misplaced: ClassVar[tuple[str, ...]] = ()
 
     @pydantic.model_validator(mode="before")
@@ -39,13 +39,13 @@ class Keys(pydantic.BaseModel):
         if not hasattr(values, "items"):
             return values
         known, found = [x.alias or name for name, x in cls.model_fields.items()], {}
-        is_open = cls.model_config.get("extra") == "allow"
+        allows_any_key = cls.model_config.get("extra") == "allow"
         for key, value in values.items():
-            name = str(key).lower() if is_open else usual_spelling(key)
+            name = str(key).lower() if allows_any_key else usual_spelling(key)
             if name in cls.misplaced and name not in known:
                 raise KeyFault(f"{key} is under a heading; move it above them all", key)
             try:
-                name = name if is_open else checks.one_of("key", str(key), known)
+                name = name if allows_any_key else checks.one_of("key", str(key), known)
             except BadInput as error:
                 raise KeyFault(str(error), key) from None
             if name in found:
@@ -55,6 +55,7 @@ class Keys(pydantic.BaseModel):
 
     @classmethod
     def checked(cls, values: Any) -> Self:
+        """Return the validated model, or raise a `KeyFault` for pydantic's first error."""
         try:
             return cls.model_validate(values)
         except pydantic.ValidationError as errors:
@@ -64,7 +65,7 @@ class Keys(pydantic.BaseModel):
         if cause is not None:
             raise KeyFault(str(cause), *where, *getattr(cause, "where", ()))
         if error["type"] == "missing":
-            beside = f" beside {', '.join(given)}" * (len(where) > 1)
+            beside = f" beside {', '.join(given)}" if len(where) > 1 else ""
             raise KeyFault(f"{name} is missing{beside}; add it", *where[:-1])
         own = {"model_type": "a table", "path_type": "a file's path in quotes"}
         rule = own.get(error["type"], error["msg"].partition(" be ")[2])
@@ -115,7 +116,7 @@ class TableKeys(Keys):
 
     @property
     def layout(self) -> str | None:
-        """What a row is, as far as these keys say."""
+        """What one row of the table holds, or None if the keys do not say."""
         given = (x for x, names in _LAYOUTS.items() if any(getattr(self, n) for n in names))
         return self.rows or next(given, None)
 

@@ -1,4 +1,4 @@
-"""What a row of a table is, and the tables with a row for each instance or arm."""
+"""Decide what a table's rows are, and read the tables with a row for each instance or arm."""
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ def interpret(sheet: Sheet) -> Found:
 
 
 def _layout(sheet: Sheet) -> str:
-    """Without keys: by columns that are named as the keys are, or by a shape with one meaning."""
+    """Infer what a row is from column names that match keys, or else from the table's shape."""
     if (sheet.named("arm") or sheet.keys.arm) and sheet.named("reward"):
         return "rounds"
     label, columns = doubts.split_columns(sheet, may_doubt=False)
@@ -45,11 +45,8 @@ def read_instances(sheet: Sheet) -> Found:
             raise sheet.error(row, f"an instance needs 2 means or more, got {count}; {cure}")
         cure = 'fill it in, set mixed_arms = true, or for logs of each arm set rows = "rounds"'
         raise sheet.error(row, f"{count} means where {usual} are expected; {cure}")
-    columns, means, rows = (
-        columns[: arms.max()],
-        means[:, : arms.max()],
-        steps.named_rows(sheet, label),
-    )
+    columns, means = columns[: arms.max()], means[:, : arms.max()]
+    rows = steps.named_rows(sheet, label)
     if not sheet.keys.columns:
         doubts.doubt_values(sheet, label, columns, means)
     is_sum = steps.is_a_sum(
@@ -90,15 +87,15 @@ def read_arms(sheet: Sheet) -> Found:
     rows = (_counts if has_counts else _means)(
         sheet, steps.named_rows(sheet, label, instance), used
     )
-    # Order the rows so that an arm has the same position in every instance.
-    rows = rows.iloc[
-        np.argsort(pd.factorize(rows["name"])[0] * (instance is not None), kind="stable")
-    ]
+    if instance is not None:
+        # Order the rows so that an arm has the same position in every instance.
+        rows = rows.iloc[np.argsort(pd.factorize(rows["name"])[0], kind="stable")]
     rows = rows.assign(mean=steps.as_rewards(sheet, rows["mean"].to_numpy()))
     return steps.from_arms(sheet, rows, source, instance, is_binary=has_counts)
 
 
 def _means(sheet: Sheet, rows: pd.DataFrame, used: list[int]) -> pd.DataFrame:
+    """Return the arms' rows with their `mean`, and their `sd` if `used` has a second column."""
     rows["mean"] = sheet.numbers(used[:1], "a mean", "fix it, or set skip_missing = true")[:, 0]
     is_bare = sheet.keys.layout is None and not rows["name"].any()
     if is_bare and len(rows) > 4 and set(rows["mean"]) <= {0, 1}:
@@ -119,6 +116,7 @@ def _means(sheet: Sheet, rows: pd.DataFrame, used: list[int]) -> pd.DataFrame:
 
 
 def _counts(sheet: Sheet, rows: pd.DataFrame, used: list[int]) -> pd.DataFrame:
+    """Return a row for each arm, with its successes and trials added up and their ratio."""
     wins, trials = sheet.numbers(used, "a count", "fix it, or set skip_missing = true").T
     for row in np.flatnonzero((wins < 0) | (wins > trials) | (wins % 1 + trials % 1 > 0)):
         rule = "they must be whole numbers, with 0 <= successes <= trials"

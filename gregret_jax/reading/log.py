@@ -1,4 +1,4 @@
-"""A table with a row for each round."""
+"""Read a log: a table with a row for each round."""
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,7 @@ def read_log(sheet: Sheet) -> Found:
     label, columns = (None, []) if is_told else doubts.split_columns(sheet, may_doubt=False)
     if keys.columns or not (keys.arm or keys.reward or sheet.named("arm") or len(columns) == 1):
         label, columns = steps.chosen_columns(sheet)
-        rows = steps.without_totals(
-            sheet, steps.named_rows(sheet, label), np.zeros(len(sheet.codes), bool)
-        )["row"]
+        rows = steps.without_totals(sheet, steps.named_rows(sheet, label))["row"]
         values = _rewards(sheet, columns, sheet.codes[:, columns] != 0)[rows]
         row, place = np.nonzero(~np.isnan(values))
         for empty in set(range(len(columns))) - set(place):
@@ -37,17 +35,18 @@ def read_log(sheet: Sheet) -> Found:
         doubts.doubt_losses(sheet, reward)
         instance = doubts.instance_column(sheet, arm, [reward, *weights], True)
         if keys.weight is None:
-            doubts.doubt_weights(sheet, [*[instance] * (instance is not None), arm, reward])  # type: ignore[list-item]
+            read = [arm, reward] if instance is None else [instance, arm, reward]
+            doubts.doubt_weights(sheet, read)
         source = f"arms from column {sheet.name(arm)}, rewards from column {sheet.name(reward)}"
         source += steps.skip_missing(sheet, arm, [reward, *weights], is_log=True)
         log = pd.DataFrame({"arm": sheet.codes[:, arm], "reward": _rewards(sheet, [reward])[:, 0]})
         log, names = log.reset_index(names="row"), sheet.texts
         log["test"] = 0 if instance is None else sheet.codes[:, instance]
-        for column in weights:
+        if weights:
             log["count"] = counts = sheet.numbers(weights, "a count", "fix it")[:, 0]
-            for row in np.flatnonzero((counts < 0) | (counts % 1 > 0))[:1]:
+            for row in np.flatnonzero((counts < 0) | (counts % 1 > 0)):
                 raise sheet.error(row, f"a weight must be a count of rounds, got {counts[row]:g}")
-            log, source = log[counts > 0], f"{source}, weights from column {sheet.name(column)}"
+            log, source = log[counts > 0], f"{source}, weights from column {sheet.name(weights[0])}"
         source += steps.unread(sheet, arm, reward, instance, *weights)
     log = log.assign(
         count=log.get("count", 1.0), reward=steps.as_rewards(sheet, log["reward"].to_numpy())
@@ -55,9 +54,9 @@ def read_log(sheet: Sheet) -> Found:
     arms = _summed(log)
     arms = arms.assign(name=names[arms["arm"]], instance=sheet.texts[arms["test"]])
     if names is sheet.texts:
-        arms = steps.without_totals(sheet, arms, np.zeros(len(arms), bool))
+        arms = steps.without_totals(sheet, arms)
         steps.require_one_spelling(sheet, arms)
-        # By name, so that the order of the rounds does not matter.
+        # Sort the arms by name, so that the order of the rounds does not matter.
         arms = arms.iloc[np.argsort(steps.in_order_of_names(arms["name"]), kind="stable")]
     log = log[log["arm"].isin(arms["arm"])]
     return steps.from_arms(
@@ -66,6 +65,7 @@ def read_log(sheet: Sheet) -> Found:
 
 
 def _rewards(sheet: Sheet, columns: list[int], needed: np.ndarray | bool = True) -> np.ndarray:
+    """Return the rewards in these columns, with words such as yes and no turned into 1 and 0."""
     codes, success = pd.unique(sheet.codes[:, columns].ravel()), sheet.keys.success
     words = codes[np.isnan(sheet.values[codes]) | (success is not None)]
     words = {x: text.lower() for x in words if (text := sheet.texts[x])}
@@ -75,7 +75,7 @@ def _rewards(sheet: Sheet, columns: list[int], needed: np.ndarray | bool = True)
         if (word := str(success).strip().lower()) not in words.values():
             raise sheet.error(None, f"no reward is {success!r}; set success to one of {known}")
         is_success = np.isin(sheet.codes[:, columns], [x for x, y in words.items() if y == word])
-        for row in np.flatnonzero(~np.isin(sheet.codes[:, columns], list(words)))[:1]:
+        for row in np.flatnonzero(~np.isin(sheet.codes[:, columns], list(words))):
             raise sheet.error(row, f"this round has no reward; {_NO_REWARD}")
         return 1.0 * is_success
     if np.isnan(sheet.values[codes]).all() and set(words.values()) - set(TRUTHS):
@@ -86,7 +86,7 @@ def _rewards(sheet: Sheet, columns: list[int], needed: np.ndarray | bool = True)
 
 
 def _summed(log: pd.DataFrame) -> pd.DataFrame:
-    """Each arm's first `row`, `count` and `mean`, and its `squares` about that mean."""
+    """Return each arm's first `row`, `count`, `mean`, and sum of `squares` about that mean."""
     groups = log.assign(total=log["reward"] * log["count"]).groupby(["test", "arm"], as_index=False)
     arms = groups.agg({"row": "first", "count": "sum", "total": "sum"})
     arms["mean"], places = arms["total"] / arms["count"], groups.ngroup().to_numpy()

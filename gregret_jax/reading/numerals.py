@@ -18,12 +18,12 @@ _FORMS = {
     )
     for mark, between in _THOUSANDS.items()
 }
-# Such as 1,200, which is a number whichever mark is the decimal one.
+# Matches a number such as 1,200, whose mark could separate either decimals or thousands.
 _WITH_EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}(?!\d)[^.,]*")
 
 
 class Unclear(Exception):
-    """Its arguments are the text at fault and a message."""
+    """A number that is ambiguous or inconsistent. The arguments are its text and a message."""
 
 
 def _value(text: str, mark: str) -> float:
@@ -34,7 +34,10 @@ def _value(text: str, mark: str) -> float:
 
 
 def values_of(texts: np.ndarray) -> np.ndarray:
-    """NaN for a text that is no number. One that has two readings gets either, until `settled`."""
+    """Return the number in each text, or NaN if it holds none.
+
+    An ambiguous text such as 1,200 gets a provisional value, which `settled` corrects.
+    """
     values = np.full(len(texts), np.nan)
     candidates = np.flatnonzero([x[:1] in "+-.,0123456789" for x in texts])
     is_plain = np.isfinite(pd.to_numeric(texts[candidates], errors="coerce").astype(float))
@@ -47,7 +50,7 @@ def values_of(texts: np.ndarray) -> np.ndarray:
 
 
 def _misfit(texts: np.ndarray, mark: str) -> str | None:
-    """The first of these numbers that cannot be read with this decimal mark."""
+    """Return the first text that cannot be read with this decimal mark, or None."""
     other = "," if mark == "." else "."
     suspects = (x for x in texts if other in x or x.count(mark) > 1)
     return next((x for x in suspects if not _FORMS[mark].fullmatch(x)), None)
@@ -56,7 +59,11 @@ def _misfit(texts: np.ndarray, mark: str) -> str | None:
 def settled(
     texts: np.ndarray, values: np.ndarray, keys: TableKeys, usual: str, are_counts: bool
 ) -> np.ndarray:
-    """The values of these numbers under the one decimal mark that suits them all."""
+    """Return the values as read with the one decimal mark that suits all the texts.
+
+    `usual` is the mark that the file's separator suggests. Raise `Unclear` if no mark suits
+    every text, or if both do and the choice is uncertain.
+    """
     told = keys.decimal or {",": ".", ".": ","}.get(keys.thousands or "")
     misfits = {mark: _misfit(texts, mark) for mark in told or ".,"}
     marks = [mark for mark, misfit in misfits.items() if misfit is None]
@@ -64,7 +71,8 @@ def settled(
         text = max(map(str, misfits.values()), key=texts.tolist().index)
         raise Unclear(text, f"{text!r} has another decimal mark than the rest; use only one")
     doubtful = [] if told else list(filter(_WITH_EITHER_MARK.fullmatch, texts))
-    for text in doubtful[:1]:
+    if doubtful:
+        text = doubtful[0]
         mark = "." if "." in text else ","
         is_large = (values[~pd.Index(texts).isin(doubtful)] >= 100).any()
         if len(marks) > 1:

@@ -36,7 +36,11 @@ _CORNER = re.compile(r"|#|no\.?|id|index|row|name|label|instance|unnamed: 0", re
 
 
 class Sheet:
-    """`codes[row, column]` points into `texts` and `values`. Code 0 is the empty cell."""
+    """A table whose cell `[row, column]` has the text `texts[codes[row, column]]`.
+
+    `values` holds the number in each text, or NaN. Code 0 is the empty cell. `names` is the
+    header, if there is one, and `lines` gives each row's line in the file.
+    """
 
     def __init__(self, source: Path | pd.DataFrame, keys: TableKeys) -> None:
         self.keys, self.separator, self.encoding = keys, ",", "utf-8"
@@ -48,7 +52,7 @@ class Sheet:
             self.keep(self.codes.any(axis=1))
             self._take_header(*self._find_header())
         else:
-            # Its header is known, and each of its rows is data.
+            # A DataFrame's header is known, and each of its rows is data.
             self.title = "the DataFrame"
             self._fill(_as_csv(source).encode())
             self._take_header(0, np.arange(len(self.codes)) > 0)
@@ -60,15 +64,16 @@ class Sheet:
         declared = re.match(r'"?sep=(.).*', text, re.IGNORECASE)
         text = text[declared.end() :] if declared else text
         bare = text if keys.comments is False else COMMENT.sub("", text)
-        self.separator = keys.separator or (declared[1] if declared else _sniffed(bare, keys))
+        self.separator = keys.separator or (declared and declared[1]) or _sniffed(bare, keys)
         return text if bare == text else without_comments(text, self.separator, keys, self.title)
 
     def error(self, row: int | np.integer | None, cause: str) -> BadValue:
-        """`row` counts the rows of data. None stands for the header."""
+        """Return an error that names the line of this row of data, or of the header for None."""
         line = (self.header_line or self.lines[0]) if row is None else self.lines[row]
         return BadValue(f"{self.title}, line {line}: {cause}")
 
     def _fill(self, content: bytes) -> None:
+        """Parse CSV content into `codes`, `texts`, `values` and `lines`."""
         mark, rows = self.separator.encode(), content.count(b"\n") + 1
         width = 1 + max((line.count(mark) for line in io.BytesIO(content)), default=0)
         if rows * width > MAX_CELLS or width > MAX_COLUMNS:
@@ -126,7 +131,9 @@ class Sheet:
         return header, is_data
 
     def _could_be_a_row(self, header: int) -> bool:
-        """Whether the header has a number, or a word that its column also has in another row."""
+        """Return whether the header holds a number, or a word that recurs below it in its
+        column.
+        """
         own = self.codes[header]
         is_same = self.codes[header:] == own
         recurs = is_same[~is_same.all(axis=1)][:, own != 0].any()
@@ -152,10 +159,13 @@ class Sheet:
         return not is_named and (has_number or is_garbled or any(map(_IS_DATUM.fullmatch, cells)))
 
     def _first_round_of_words(self, start: int) -> int:
-        """Rows of words above `start` are data too, if their words recur in the same columns."""
+        """Return the first row of data, given the first row with numbers, `start`.
+
+        A row of words above `start` is data too, if its words recur in the same columns.
+        """
         width = max(len(self.cells(min(start, len(self.codes) - 1))), 2)
         wide = [i for i in range(start) if len(self.cells(i)) >= width]
-        for row in wide[bool(self.keys.header) :]:
+        for row in wide[1 if self.keys.header else 0 :]:
             is_same = self.codes[row + 1 : row + 10_000] == self.codes[row]
             # A header that is repeated whole does not count.
             recurs = (is_same.sum(axis=0) > is_same.all(axis=1).sum())[self.codes[row] != 0]
@@ -164,9 +174,13 @@ class Sheet:
         return start
 
     def _header_above(self, start: int) -> int | None:
-        """Of the rows that are wide enough, the one with the most names of keys, or the last."""
+        """Return the header's row among the three rows above `start`, or None.
+
+        Of the rows that are wide enough, the one that names the most keys wins, and then the
+        last.
+        """
         is_one_column = (self.codes[start:] != 0).any(axis=0).sum() == 1
-        width = max(len(self.cells(start)), 2 - is_one_column)
+        width = max(len(self.cells(start)), 1 if is_one_column else 2)
         given = self.keys.model_dump(include=_KEY_NAMES)
         names = {str(value or key).lower() for key, value in given.items()}
         scores = {}
@@ -178,13 +192,14 @@ class Sheet:
         return max(scores, key=scores.__getitem__, default=None)
 
     def _first_row_names(self, start: int) -> bool:
-        """Whether a row with numbers in it is the header."""
+        """Return whether row `start` is the header, although it holds numbers."""
         if self.keys.header or start + 1 == len(self.codes):
             return bool(self.keys.header)
         first, below = self.cells(start), self.codes[start + 1 : start + 1 + _SNIFFED_LINES]
         is_labelled = math.isnan(self.values[self.codes[start, 0]])
-        cells, rest = first[is_labelled:], self.values[below[:, int(is_labelled) :]]
-        values = self.values[self.codes[start, int(is_labelled) : len(first)]]
+        left = 1 if is_labelled else 0
+        cells, rest = first[left:], self.values[below[:, left:]]
+        values = self.values[self.codes[start, left : len(first)]]
         rises = len(cells) > 1 and (np.diff(values) > 0).all()
         stands_apart = all(x.endswith("%") for x in cells) and not any(
             self.texts[code].endswith("%") for code in below.flat
@@ -199,14 +214,22 @@ class Sheet:
         raise self.error(start, f"these could be arm numbers or means; {cure}")
 
     def name(self, column: int) -> str:
+        """Return a column's name in quotes, or else its number from 1, for use in a message."""
         name = self.names[column] if self.names else ""
         return repr(name) if name else str(column + 1)
 
+    def bare_name(self, column: int) -> str:
+        return self.name(column).strip("'")
+
+    def columns_except(self, read: Sequence[int | None]) -> list[int]:
+        return [i for i in range(self.codes.shape[1]) if i not in read]
+
     def named(self, name: str) -> list[int]:
+        """Return the columns that have this name, ignoring case."""
         return [i for i, x in enumerate(self.names) if x.lower() == " ".join(name.lower().split())]
 
     def column(self, key: str, given: str | int | None) -> int:
-        """The one that `key` names. By default it has the key's own name."""
+        """Return the column that the user gave for `key`, or by default the one named `key`."""
         name = key if given is None else str(given)
         found = [] if isinstance(given, int) else self.named(name)
         if not found and name.isdecimal() and 0 < int(name) <= self.codes.shape[1]:
@@ -226,7 +249,11 @@ class Sheet:
     def numbers(
         self, columns: Sequence[int], what: str, cure: str, needed: np.ndarray | bool = True
     ) -> np.ndarray:
-        """`[rows, columns]`. A cell that is not `needed` is NaN if it is no number."""
+        """Return the numbers in these columns, as `[rows, columns]`.
+
+        A cell without a number is an error where `needed` is true, and NaN elsewhere. The error
+        calls the cell `what`, and ends with the advice `cure`.
+        """
         codes = self.codes[:, columns]
         if (bad := np.isnan(self.values[codes]) & needed).any():
             row, column = divmod(int(bad.argmax()), len(columns))
@@ -257,11 +284,14 @@ def _as_csv(frame: pd.DataFrame) -> str:
 
 
 def counts_up(cells: list[str]) -> bool:
-    starts = (0, 1) if len(cells) > 1 else ()
-    return any(all(x == str(i) for i, x in enumerate(cells, start)) for start in starts)
+    """Return whether two or more cells read 0, 1, 2, ... or 1, 2, 3, ..."""
+    return len(cells) > 1 and any(
+        all(x == str(i) for i, x in enumerate(cells, start)) for start in (0, 1)
+    )
 
 
 def _sniffed(text: str, keys: TableKeys) -> str:
+    """Guess the separator from a sample of the lines."""
     lines = itertools.islice(re.finditer(r".*\w.*", text), _SNIFFED_LINES)
     rows = [line[0][:_SNIFFED_CHARACTERS] for line in lines]
     # Titles mislead the sniffer, so give it only rows with digits, and skip the first few.
@@ -271,7 +301,7 @@ def _sniffed(text: str, keys: TableKeys) -> str:
     commas_are_decimal = (keys.decimal == "," and '"' not in sample) or bool(
         _SPACED_DECIMAL_COMMAS.search(sample)
     )
-    dialect = clevercsv.Sniffer().sniff(sample, list(";\t| " + "," * (not commas_are_decimal)))
+    dialect = clevercsv.Sniffer().sniff(sample, list(";\t| " if commas_are_decimal else ";\t| ,"))
     return (dialect and dialect.delimiter) or ";"
 
 

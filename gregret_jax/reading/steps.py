@@ -13,16 +13,18 @@ from gregret_jax.reading.sheet import MISSING, Sheet
 
 @dataclasses.dataclass(frozen=True)
 class Found:
+    """The arms that were read from a table."""
+
     #: `[instances, arms]`, with NaN after an instance's last arm.
     means: np.ndarray
     #: Which columns gave what, in words.
     source: str
-    #: One for each instance, unless the table is a single one.
+    #: A label for each instance, or None if the table describes a single instance.
     labels: list[str] | None = None
     #: A row for each arm of each instance: its `name` and `mean`, and perhaps its `count` and `sd`.
     arms: Any = None
     is_binary: bool = False
-    #: Of a log: each row's `arm`, `reward` and `count`.
+    #: If the table is a log, each row's `arm`, `reward` and `count`.
     rounds: pd.DataFrame | None = None
 
 
@@ -32,7 +34,7 @@ def listed(sheet: Sheet, columns: list[int]) -> str:
 
 
 def chosen_columns(sheet: Sheet) -> tuple[int | None, list[int]]:
-    """The column of labels, and those that each hold an arm."""
+    """Return the column of labels, if any, and the columns that each hold one arm."""
     if not sheet.keys.columns:
         label, columns = doubts.split_columns(sheet)
     else:
@@ -51,15 +53,21 @@ def chosen_columns(sheet: Sheet) -> tuple[int | None, list[int]]:
 
 
 def as_rewards(sheet: Sheet, values: np.ndarray) -> np.ndarray:
+    """With `minimize`, turn costs into rewards: 1 - x if all lie in [0, 1], and otherwise -x."""
     if not sheet.keys.minimize:
         return values
     is_unit = np.nanmin(values) >= 0 and np.nanmax(values) <= 1
     return np.round(1 - values, 15) if is_unit else 0 - values
 
 
-def without_totals(sheet: Sheet, rows: pd.DataFrame, sums: np.ndarray) -> pd.DataFrame:
-    """A total is known by its `name`, or by `sums` that are those of its instance's other rows."""
-    is_total = rows["name"].str.fullmatch(doubts.FOOTER).to_numpy(bool) | sums
+def without_totals(
+    sheet: Sheet, rows: pd.DataFrame, is_sum: np.ndarray | bool = False
+) -> pd.DataFrame:
+    """Drop or keep summary rows as the `totals` key says, and raise if it is needed but not set.
+
+    A summary row has a name such as "Total", or is marked in `is_sum`.
+    """
+    is_total = rows["name"].str.fullmatch(doubts.FOOTER).to_numpy(bool) | is_sum
     if sheet.keys.totals is None and is_total.any():
         row = rows[is_total].iloc[0]
         cause = f"{row['name'] or 'this row'!r} looks like a summary row, the total of the others"
@@ -72,7 +80,10 @@ def without_totals(sheet: Sheet, rows: pd.DataFrame, sums: np.ndarray) -> pd.Dat
 
 
 def is_a_sum(values: pd.DataFrame, instance: pd.Series | np.ndarray, least: int) -> np.ndarray:
-    """For each row, whether it is the sum of `least` or more of its instance, copies aside."""
+    """Return, for each row, whether it equals the sum of the other rows of its instance.
+
+    Exact copies of the row are left out of the sum, which must have at least `least` terms.
+    """
     groups, digests = values.groupby(instance), pd.util.hash_pandas_object(values, index=False)
     copies = digests.groupby([np.asarray(instance), digests]).transform("size")
     is_sum = np.isclose(values.mul(1 + copies, axis=0), groups.transform("sum"), 1e-9, 0)
@@ -91,6 +102,7 @@ def require_distinct(sheet: Sheet, rows: pd.DataFrame) -> None:
 
 
 def require_one_spelling(sheet: Sheet, arms: pd.DataFrame) -> None:
+    """Raise if two arms' names differ only in case or form, as A and a, or 1 and 1.0, do."""
     arms = arms.sort_values("row").drop_duplicates("name")
     names = arms["name"]
     plain = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
@@ -102,13 +114,14 @@ def require_one_spelling(sheet: Sheet, arms: pd.DataFrame) -> None:
 
 
 def named_rows(sheet: Sheet, name: int | None, instance: int | None = None) -> pd.DataFrame:
+    """Return a frame with each `row` number, and its texts in the columns `name` and `instance`."""
     columns = {"name": name, "instance": instance}
     texts = {key: "" if x is None else sheet.texts[sheet.codes[:, x]] for key, x in columns.items()}
     return pd.DataFrame(texts, range(len(sheet.codes)), dtype=object).reset_index(names="row")
 
 
 def in_order_of_names(names: pd.Series) -> np.ndarray:
-    """Ranks that put 2 before 10."""
+    """Return each name's rank, with numbers in numerical order, so that 2 comes before 10."""
     distinct = pd.Series(names.unique())
     order = pd.DataFrame({"number": pd.to_numeric(distinct, errors="coerce"), "name": distinct})
     return pd.Categorical(names, order.sort_values(["number", "name"])["name"]).codes
@@ -117,7 +130,7 @@ def in_order_of_names(names: pd.Series) -> np.ndarray:
 def from_arms(
     sheet: Sheet, arms: pd.DataFrame, source: str, instance: int | None, **rest: Any
 ) -> Found:
-    """From a row for each arm of each instance, with the arms in their order."""
+    """Build the result from a frame with one row for each arm of each instance, in arm order."""
     arms = arms.iloc[np.argsort(in_order_of_names(arms["instance"]), kind="stable")]
     groups = arms.groupby("instance", sort=False)
     if (most := groups.size().max()) > checks.MAX_ARMS:
@@ -134,9 +147,12 @@ def from_arms(
 
 
 def skip_missing(sheet: Sheet, arm: int | None, used: list[int], is_log: bool) -> str:
-    """Drop the rows with no arm or no number, if that was asked for, and say so."""
+    """Drop rows that lack an arm or a number, if the `skip_missing` key is set.
+
+    Return a phrase about those rows for the summary, or an empty string.
+    """
     keys, is_missing = sheet.keys, np.zeros(len(sheet.codes), bool)
-    for column in [*[arm] * (arm is not None), *used]:
+    for column in used if arm is None else [arm, *used]:
         codes = pd.unique(sheet.codes[:, column])
         words = codes[np.isnan(sheet.values[codes])]
         blanks = [x for x in words if not x or MISSING.fullmatch(sheet.texts[x])]
@@ -147,9 +163,9 @@ def skip_missing(sheet: Sheet, arm: int | None, used: list[int], is_log: bool) -
         if column == arm and not keys.skip_missing:
             is_empty = sheet.codes[:, column] == 0
             is_blank = is_blank & (is_empty if keys.skip_missing is False else True)
-            for row in np.flatnonzero(is_blank & (is_log | ~is_empty))[:1]:
+            for row in np.flatnonzero(is_blank & (is_log | ~is_empty)):
                 name = sheet.texts[sheet.codes[row, column]]
-                cure = f", or skip_missing = false if {name!r} is an arm's name" * bool(name)
+                cure = f", or skip_missing = false if {name!r} is an arm's name" if name else ""
                 cure = f"set skip_missing = true to leave out such rows{cure}"
                 raise sheet.error(row, f"this {'round' if is_log else 'row'} has no arm; {cure}")
     if not keys.skip_missing:
@@ -161,7 +177,7 @@ def skip_missing(sheet: Sheet, arm: int | None, used: list[int], is_log: bool) -
 
 
 def unread(sheet: Sheet, *read: int | None) -> str:
-    others = [i for i in range(sheet.codes.shape[1]) if i not in read]
-    return f", in {len(sheet.codes):,} rows" + f" (not read: {listed(sheet, others)})" * bool(
-        others
-    )
+    """Return the summary's phrase for the number of rows, and the columns that were not read."""
+    others = sheet.columns_except(read)
+    note = f" (not read: {listed(sheet, others)})" if others else ""
+    return f", in {len(sheet.codes):,} rows{note}"

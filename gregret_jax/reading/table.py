@@ -19,7 +19,8 @@ from gregret_jax.rewards import Bandit, Empirical, Family, Rewards, family_and_s
 from gregret_jax.rewards.empirical import MAX_REWARDS
 
 _MOST_ARMS_SHOWN = 30
-# A warning is given for an arm with under this many rounds, and under this share of the most.
+# Warn of an arm whose rounds are under this number, and under this share of the top arm's
+# rounds.
 _FEW_ROUNDS, _SMALL_SHARE = 30, 0.05
 # A warning is also given if the assumed sigma is over this many times the rewards' sd.
 _FAR_ABOVE = 4
@@ -37,7 +38,7 @@ def read_table(
     say: Callable[[str], None] = to_standard_error,
     **keys: Any,
 ) -> Bandit:
-    """The bandit in a table, or a batch of them if it holds several instances.
+    """Return the bandit in a table, or a batch of bandits if it holds several instances.
 
     A table that could mean two things is refused, with the key that settles it.
 
@@ -61,8 +62,9 @@ def read_table(
     family = table.family(rewards, sigma is not None)
     family, noise = family_and_sigma(family, sigma, table.found.means.max(initial=0))
     own = table.own_sigmas(family) if sigma is None else None
-    shared = noise if own is None else own[0] if len(own) == 1 else own
-    bandit = table.bandit(family, np.arange(len(table.found.means)), shared)
+    if own is not None and len(own) == 1:
+        own = own[0]
+    bandit = table.bandit(family, np.arange(len(table.found.means)), noise if own is None else own)
     if len({table.names(row) for row in range(len(table.tests))}) == 1:
         vars(bandit)["_names"] = table.names(0)
     say(table.summary(family, noise, sigma))
@@ -70,11 +72,13 @@ def read_table(
 
 
 class ArmTable:
+    """A table that has been read, from which bandits and a summary can be made."""
+
     def __init__(self, source: Path | pd.DataFrame, keys: TableKeys) -> None:
         self._sheet = Sheet(source, keys)
         self.title, self.found = self._sheet.title, interpret(self._sheet)
         self.arms = (~np.isnan(self.found.means)).sum(axis=1)
-        #: The arms of each instance. Instances that are rows share one entry.
+        #: A frame of arms for each instance. If rows are instances, there is only the first's.
         self.tests = [arms for _, arms in self.found.arms.groupby("instance", sort=False)]
         if self.arms.min() < 2:
             row = self.tests[self.arms.argmin()]["row"].iloc[0]
@@ -82,11 +86,12 @@ class ArmTable:
         checks.arm_count(self.arms.max())
 
     def names(self, row: int) -> tuple[str, ...] | None:
+        """Return the arms' names in instance `row`, or None if any arm has no name."""
         names = tuple(self.tests[min(row, len(self.tests) - 1)]["name"])[: self.arms[row]]
         return names if all(names) else None
 
     def family(self, rewards: Rewards | None, has_sigma: bool) -> Family:
-        """The one that was asked for, or else the one that the table implies."""
+        """Return the reward family that was asked for, or else the one that the table implies."""
         log, arms, is_binary = self.found.rounds, self.found.arms, self.found.is_binary
         is_resampled = rewards is Empirical or str(rewards).strip().lower() == "empirical"
         if log is not None and (is_resampled or (rewards is None and not is_binary)):
@@ -121,7 +126,7 @@ class ArmTable:
         return np.sqrt([x["squares"].sum() / max((x["count"] - 1).sum(), 1) for x in self.tests])
 
     def own_sigmas(self, family: Family) -> np.ndarray | None:
-        """Each instance's, if its Gaussian arms come from a log: the sd within its arms."""
+        """Return each instance's pooled sd if Gaussian arms come from a log, and otherwise None."""
         if self.found.rounds is None or not family.takes_sigma or family.parameters:
             return None
         if not (sds := self._pooled_sds()).all():
@@ -129,7 +134,7 @@ class ArmTable:
         return sds
 
     def bandit(self, family: Family, rows: np.ndarray, sigma: Any = 1.0) -> Bandit:
-        """Of these instances, which have one size. A single one is no batch."""
+        """Return a batch of the instances `rows`, which have equally many arms, or a single one."""
         if family.samples:
             return family.template()
         means = self.found.means[rows, : self.arms[rows[0]]]
@@ -144,11 +149,14 @@ class ArmTable:
             raise
 
     def summary(self, family: Family, noise: Any, given_sigma: Any) -> str:
-        """`noise` is what policies assume, unless a log has its own and no sigma was given."""
-        count, arms, own = len(self.arms), self.tests[0], None
+        """Return the account of what was read, with any warnings.
+
+        It reports `noise` as the policies' sigma, unless a log has its own and none was given.
+        """
+        count, arms = len(self.arms), self.tests[0]
         sizes = " to ".join(dict.fromkeys(f"{x:,}" for x in (self.arms.min(), self.arms.max())))
         kind = "Empirical" if family.samples else family.kind.__name__
-        read = f"{count:,} instance{'s' * (count > 1)} of {sizes} arms ({kind})"
+        read = f"{count:,} instance{'s' if count > 1 else ''} of {sizes} arms ({kind})"
         lines = [f"Read {self.title}: {read}; {self.found.source}."]
         if not self._sheet.encoding.startswith("utf-8"):
             lines.append(
@@ -157,25 +165,32 @@ class ArmTable:
             )
         if self._sheet.keys.minimize:
             lines.append("Less is better, so r became 1 - r if all lay in [0, 1], and -r if not.")
-        lines += ["The first instance has these arms."] * (count > 1)
+        if count > 1:
+            lines.append("The first instance has these arms.")
         shown = arms.head(min(self.arms[0], _MOST_ARMS_SHOWN))
         for number, arm in enumerate(shown.to_dict("records")):
             rounds = f" from {arm['count']:,.0f}" if "count" in arm else ""
             lines.append(f"  {arm['name'] or number}: mean {arm['mean']:.4g}{rounds}")
-        lines += ["  ..."] * int(self.arms[0] > _MOST_ARMS_SHOWN)
+        if self.arms[0] > _MOST_ARMS_SHOWN:
+            lines.append("  ...")
         own = self.own_sigmas(family) if given_sigma is None else None
         sigmas = ", ".join(f"{x:.4g}" for x in np.ravel(noise if own is None else own)[:8])
         lines.append(f"Policies assume a noise of sigma = {sigmas}.")
-        for test in self.tests[:100] if "count" in arms else ():
-            scarce = test[test["count"] < min(_FEW_ROUNDS, _SMALL_SHARE * test["count"].max())]
-            for name, rounds in zip(scarce["name"][:3], scarce["count"], strict=False):
-                lines.append(
-                    f"Warning: the mean of {name!r} comes from only {rounds:g} rounds, and if it "
-                    "is the best it decides every gap; consider leaving that arm out."
-                )
+        if "count" in arms:
+            lines += [line for test in self.tests[:100] for line in _scarce_arm_warnings(test)]
         if family.samples and noise > max(_FAR_ABOVE * (sd := self._pooled_sds()[0]), 0.5):
             lines.append(
                 f"Warning: that is half the range of the rewards, whose sd is only {sd:.4g}, so "
                 f"policies will explore too much; give them their own, as in moss:sigma={sd:.3g}."
             )
         return "\n".join(lines)
+
+
+def _scarce_arm_warnings(arms: pd.DataFrame) -> list[str]:
+    """Return a warning for each of the first three arms whose means rest on few rounds."""
+    scarce = arms[arms["count"] < min(_FEW_ROUNDS, _SMALL_SHARE * arms["count"].max())]
+    return [
+        f"Warning: the mean of {name!r} comes from only {rounds:g} rounds, and if it "
+        "is the best it decides every gap; consider leaving that arm out."
+        for name, rounds in zip(scarce["name"][:3], scarce["count"], strict=False)
+    ]
