@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,14 +40,24 @@ from gregret_jax.rewards.base import arm_sigmas, largest_sigma
 
 _MM, _DP = "Mussi-Metelli", "Degenne-Perchet"
 
-# Each policy that has theorems: its name, its general bound, and the parameters that they take.
-_COVERED: dict[type, tuple[str, Callable[..., Values], tuple[str, ...]]] = {
-    MOSS: ("MOSS", moss.moss_general, ()),
-    UCB1: ("UCB1", ucb1.ucb1_general, ("a",)),
-    UCB2: ("UCB2", ucb2.ucb2_general, ("alpha",)),
-    SinglePullUCB2: ("single-pull UCB2", ucb2.single_pull_ucb2_general, ("alpha",)),
-    MOSSAnytime: ("MOSS-anytime", moss_anytime.moss_anytime_general, ("alpha",)),
-    FollowTheLeader: ("FTL", ftl.ftl_general, ()),
+
+class _Covered(NamedTuple):
+    """What the catalogue knows of a policy that has theorems."""
+
+    name: str
+    #: The worst-case bound for any g.
+    general: Callable[..., Values]
+    #: The policy's fields that its theorems take as keywords.
+    parameters: tuple[str, ...] = ()
+
+
+_COVERED: dict[type, _Covered] = {
+    MOSS: _Covered("MOSS", moss.moss_general),
+    UCB1: _Covered("UCB1", ucb1.ucb1_general, ("a",)),
+    UCB2: _Covered("UCB2", ucb2.ucb2_general, ("alpha",)),
+    SinglePullUCB2: _Covered("single-pull UCB2", ucb2.single_pull_ucb2_general, ("alpha",)),
+    MOSSAnytime: _Covered("MOSS-anytime", moss_anytime.moss_anytime_general, ("alpha",)),
+    FollowTheLeader: _Covered("FTL", ftl.ftl_general),
 }
 #: The policies whose first t rounds do not depend on the horizon.
 ANYTIME = frozenset(_COVERED) - {MOSS}
@@ -68,40 +78,45 @@ def _has_bandit_feedback(policy: Policy | None) -> Condition:
 
 
 def _is_a(policy: Policy | None, kind: type) -> Condition:
-    return needs(as_built_in(type(policy)) is kind, f"for {_COVERED[kind][0]} only")
+    return needs(as_built_in(type(policy)) is kind, f"for {_COVERED[kind].name} only")
 
 
 def _parameters(policy: Any, noise: Real, arms: Bandit) -> tuple[dict[str, Any], Condition]:
-    """The keywords that the policy's theorems take, sigma among them."""
+    """Return the keywords for the policy's theorems, and the condition that its sigma suffices."""
     if (kind := as_built_in(type(policy))) not in _COVERED:
         return {}, needs(True, "")
-    if (subgaussian := common.has_a_constant(arms)).failure:
+    if (subgaussian := common.needs_subgaussian(arms)).failure:
         return {"sigma": noise}, subgaussian
     # FTL has no bonus, so its own sigma plays no part.
     assumed = None if kind is FollowTheLeader else policy.sigma
     if isinstance(assumed, PerArm):
         return {"sigma": noise}, needs(False, "needs a policy with one sigma for all arms")
-    sigma, cautious = common.assumed_sigma(assumed, noise)
+    sigma, sigma_suffices = common.assumed_sigma(assumed, noise)
     if kind is MOSS:
         # MOSS with any c equals MOSS with c = 4 and a scaled sigma, which the theorems cover.
         sigma = sigma * np.sqrt(common.parameter("c", policy.c) / 4)
         message = "needs c sigma^2 >= 4 times the noise's sigma^2, got c = {:g}"
         enough = needs(sigma >= noise, message, policy.c)
-        cautious = cautious if np.all(policy.c == 4) else enough
+        sigma_suffices = sigma_suffices if np.all(policy.c == 4) else enough
         sigma = np.maximum(sigma, noise)
-    own = {name: getattr(policy, name) for name in _COVERED[kind][2]}
-    return {"sigma": sigma, **own}, cautious
+    own = {name: getattr(policy, name) for name in _COVERED[kind].parameters}
+    return {"sigma": sigma, **own}, sigma_suffices
 
 
 def _on_envelope(
     theorems: Callable[[G], list[Bound]], g: Loss, side: int, *reach: float
 ) -> list[Bound]:
-    """Theorems about one g, applied to the g that lies on this side of the objective."""
+    """Apply theorems about a single g to any objective, through a g that bounds it.
+
+    That g is the objective's upper envelope if `side` is 1, and its lower one if `side` is -1.
+    `reach` is the horizon and the largest gap.
+    """
     if (objective := objective_of(g)).additive_g is not None:
         return theorems(objective.additive_g)
     require_free_at_zero(g, *reach)
     no_rate = "needs the mean regret under one g for all rounds"
-    suffix = f", on the {'largest' if side > 0 else 'least'} g_t" * bool(objective.metered)
+    extreme = "largest" if side > 0 else "least"
+    suffix = f", on the {extreme} g_t" if objective.metered else ""
     return [
         dataclasses.replace(x, value=None, reason=no_rate)
         if x.kind == "asymptotic_rate"
@@ -140,23 +155,26 @@ def _lower_bounds(policy: Policy | None, g: G, size: Sizes, family: Family) -> l
 
 
 def minimax_upper_bounds(policy: Policy | None, g: Loss, size: Sizes, arms: Bandit) -> list[Bound]:
-    """The upper bounds on a worst case over the family of `arms`, which stand for its law."""
+    """Return each theorem's upper bound on the policy's worst case.
+
+    `arms` is an example bandit of the reward family, used to check that it is subgaussian.
+    """
     return _on_envelope(
         lambda g: _upper_bounds(policy, g, size, arms), g, 1, size.horizon.max(), 1.0
     )
 
 
 def _upper_bounds(policy: Policy | None, g: G, size: Sizes, arms: Bandit) -> list[Bound]:
-    parameters, cautious = _parameters(policy, size.sigma, arms)
+    parameters, sigma_suffices = _parameters(policy, size.sigma, arms)
     given = size._asdict() | parameters
 
     def record(name: str, kind: type, theorem: Callable[[], Values], *more: Condition) -> Bound:
-        conditions = (_is_a(policy, kind), cautious, *more)
+        conditions = (_is_a(policy, kind), sigma_suffices, *more)
         return judge(name, "minimax_upper", theorem, *conditions)
 
     def any_g(kind: type) -> Bound:
-        name, theorem, _ = _COVERED[kind]
-        return record(f"{name}, general g", kind, lambda: theorem(g, **given))
+        covered = _COVERED[kind]
+        return record(f"{covered.name}, general g", kind, lambda: covered.general(g, **given))
 
     two_arms = needs(size.arms == 2, "covers equal gaps only, so needs K = 2")
     return [
@@ -180,7 +198,11 @@ def _upper_bounds(policy: Policy | None, g: G, size: Sizes, arms: Bandit) -> lis
 
 
 def verdicts_on(policy: Policy | None, g: Loss, problem: Problem) -> tuple[Bound, ...]:
-    """The minimax bounds are on all gaps in [0, 1], so another range voids one side."""
+    """Return every minimax bound on this problem.
+
+    The theorems are for gaps in [0, 1]. A narrower range voids the lower bounds, and a range
+    that reaches past 1 voids the upper bounds.
+    """
     low, high = problem.gap_range
     voided = {
         "minimax_lower": "gap_range leaves out part of [0, 1]" if low > 0 or high < 1 else None,
@@ -202,14 +224,14 @@ def instance_bounds(policy: Policy | None, bandit: Bandit, g: Loss, horizon: Val
 
 
 def _instance_bounds(policy: Policy | None, bandit: Bandit, g: G, horizon: Values) -> list[Bound]:
-    parameters, cautious = _parameters(policy, largest_sigma(bandit), bandit)
+    parameters, sigma_suffices = _parameters(policy, largest_sigma(bandit), bandit)
     given = {"horizon": horizon, **parameters}
     size = common.sizes(bandit.arms, horizon, largest_sigma(bandit))
     gaps = common.concrete("bandit", bandit.gaps)
     largest = gaps.max(axis=-1)
 
     def record(name: str, kind: type, theorem: Callable[[], Values], *more: Condition) -> Bound:
-        return judge(name, "instance_upper", theorem, _is_a(policy, kind), cautious, *more)
+        return judge(name, "instance_upper", theorem, _is_a(policy, kind), sigma_suffices, *more)
 
     def worst_case() -> Values:
         records = minimax_upper_bounds(policy, g, size, bandit)
@@ -249,22 +271,22 @@ def _instance_bounds(policy: Policy | None, bandit: Bandit, g: G, horizon: Value
             "instance_upper",
             worst_case,
             needs(as_built_in(type(policy)) in _COVERED, "needs a policy that the theorems cover"),
-            cautious,
+            sigma_suffices,
             needs(largest <= 1, "needs gaps of at most 1, got {:g}", largest),
         ),
     ]
 
 
 def every_round_on(bandit: Bandit, g: G, rounds: Values) -> np.ndarray:
-    """T max g, over the bandit's own gaps."""
+    """Return the trivial bound: `rounds` times the largest g at the bandit's own gaps."""
     return rounds * common.instance_losses(bandit, g)[1].max(axis=-1)
 
 
 def covered_by_a_theorem(policy: Policy, bandit: Bandit) -> tuple[bool, str]:
-    """Whether the policy's own bounds hold at its setting, and if not, why."""
+    """Return whether the policy's theorems hold with its parameters, and the reason if not."""
     if (kind := as_built_in(type(policy))) not in _COVERED:
         return False, f"there is none for {type(policy).__name__}"
-    name = f"{_COVERED[kind][0]}, general g"
+    name = f"{_COVERED[kind].name}, general g"
     size = common.sizes(2, 2, largest_sigma(bandit))
     records = minimax_upper_bounds(policy, Identity(), size, bandit)
     reason = next(record.reason for record in records if record.name == name)

@@ -15,13 +15,16 @@ class Condition(NamedTuple):
 
 
 def needs(holds: ArrayLike, message: str, *values: ArrayLike) -> Condition:
-    """`message` is formatted with the entries of `values` at the first place that fails."""
+    """Return a condition whose failure is `message`, formatted with the first failing `values`."""
     mask, *entries = np.broadcast_arrays(holds, *values)
     return Condition(mask, None if mask.all() else message.format(*(x[~mask][0] for x in entries)))
 
 
 def only_where(value: Values, *conditions: Condition) -> Values:
-    """`value` if every condition holds throughout: a Python float for one bound, or the array."""
+    """Return `value`, as a float or an array, if every condition holds for every entry.
+
+    Otherwise raise `NotApplicable`, which carries the entries for which they do hold.
+    """
     holds: Values = True
     for condition in conditions:
         holds = holds & condition.holds

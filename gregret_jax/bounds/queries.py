@@ -1,4 +1,4 @@
-"""The tightest bound on a problem, and the account of every theorem behind it."""
+"""The tightest proved bounds on a problem, and `explain`, which lists every theorem's verdict."""
 
 import numpy as np
 
@@ -24,7 +24,9 @@ def minimax_lower(
     sigma: ArrayLike | None = None,
     rewards: Rewards = "gaussian",
 ) -> Values:
-    """The largest proved lower bound on the worst case of every policy with bandit feedback."""
+    """Return the largest proved lower bound on the worst case of any policy with bandit
+    feedback.
+    """
     records = catalogue.minimax_lower_bounds(None, g, *_problem(g, arms, horizon, sigma, rewards))
     return _required(records, "minimax_lower")
 
@@ -38,7 +40,7 @@ def minimax_upper(
     sigma: ArrayLike | None = None,
     rewards: Rewards = "gaussian",
 ) -> Values:
-    """The least proved upper bound on the policy's worst case over means in [0, 1]."""
+    """Return the least proved upper bound on the policy's worst case over means in [0, 1]."""
     batch = batch_shape(policy)
     size, family = _problem(g, arms, horizon, sigma, rewards)
     records = catalogue.minimax_upper_bounds(policy, g, size, family.examples(size.sigma))
@@ -46,7 +48,7 @@ def minimax_upper(
 
 
 def instance_upper(policy: Policy, bandit: Bandit, g: Loss, *, horizon: ArrayLike) -> Values:
-    """The least proved upper bound on the policy's expected g-regret on this bandit."""
+    """Return the least proved upper bound on the policy's expected g-regret on this bandit."""
     batch = batch_shape(policy)
     return _required(explain(policy, g, bandit=bandit, horizon=horizon), "instance_upper", batch)
 
@@ -61,7 +63,7 @@ def explain(
     rewards: Rewards | None = None,
     bandit: Bandit | None = None,
 ) -> list[Bound]:
-    """A record for each theorem: on the worst case given `arms`, or on one `bandit`.
+    """Return each theorem's verdict, on the worst case given `arms`, or on one `bandit`.
 
     With no policy, only the results about every policy apply. The list prints as a table.
     """
@@ -82,9 +84,10 @@ def explain(
 def upper_along(
     policy: Policy, bandit: Bandit, g: Loss, rounds: np.ndarray, horizon: int
 ) -> Values:
-    """An upper bound after each of `rounds` of a run of `horizon`, `[*batch, rounds]`.
+    """Return an upper bound on the regret after each of `rounds`, as `[*batch, rounds]`.
 
-    A policy tuned to `horizon` does not obey its theorem for a shorter one.
+    A policy that is tuned to `horizon` does not obey its theorem for a shorter horizon, so its
+    bound at `horizon` is used for every round.
     """
     shape = np.shape(instance_upper(policy, bandit, g, horizon=horizon))
     rounds = np.reshape(rounds, (-1,) + (1,) * len(shape))
@@ -102,6 +105,7 @@ def upper_along(
 
 
 def _required(records: list[Bound], kind: Kind, policies: tuple[int, ...] = ()) -> Values:
+    """Return the tightest bound of this kind, broadcast to the batch of `policies`, or raise."""
     value = tightest(records, kind)
     if value is None:
         reason = next(record.reason for record in records if record.kind == kind)

@@ -1,4 +1,4 @@
-"""The figures of the command line."""
+"""The figures that the commands save."""
 
 from collections.abc import Mapping, Sequence
 
@@ -17,14 +17,16 @@ from gregret_jax.tuning.comparison import Standing
 
 
 def search_figure(worst: WorstCase, title: str) -> Figure:
-    """The climbs, the gaps found, and the result between the bounds."""
-    widths = [4.2, 3.2, 4.6][: 2 + worst._can_be_bounded]
+    """Return a figure of a search: its climbs, the gaps it found, and its result beside any
+    bounds.
+    """
+    widths = [4.2, 3.2, 4.6] if worst._can_be_bounded else [4.2, 3.2]
     figure = Figure(figsize=(sum(widths), 3.8), layout="constrained")
     climbs, gaps, *bounds = figure.subplots(1, len(widths), width_ratios=widths)
     search_climb(worst, ax=climbs).set_title("Climbs, one line a start")
     search_gaps(worst, ax=gaps).set_title("Gaps found (star: best arm)")
-    for axes in bounds:
-        _draw_bounds(style.axes_or_new(axes), worst)
+    if bounds:
+        _draw_bounds(style.axes_or_new(bounds[0]), worst)
     figure.suptitle(title, parse_math=False, wrap=True)
     return figure
 
@@ -32,14 +34,17 @@ def search_figure(worst: WorstCase, title: str) -> Figure:
 def curve_figure(
     runs: Runs, transforms: Mapping[str, Loss], title: str, level: float | None = None
 ) -> Figure:
-    """A regret curve for each g, and given a level, the final regret's distribution."""
+    """Return a figure with a regret curve for each g.
+
+    If `level` is given, a second panel shows the distribution of the final regret.
+    """
     figure = Figure(figsize=(6.8 if level is None else 11, 4.2), layout="constrained")
-    curves, *tails = figure.subplots(1, 1 if level is None else 2, squeeze=False)[0]
+    panels = figure.subplots(1, 1 if level is None else 2, squeeze=False)[0]
     for label, g in transforms.items():
-        regret_curve(runs, g, label=f"g = {label}", ax=curves)
-        for axes in tails:
-            regret_distribution(runs, g, level=level, label=f"g = {label}", ax=axes)
-    curves.set_xlim(0, runs.horizon)
+        regret_curve(runs, g, label=f"g = {label}", ax=panels[0])
+        if level is not None:
+            regret_distribution(runs, g, level=level, label=f"g = {label}", ax=panels[1])
+    panels[0].set_xlim(0, runs.horizon)
     figure.suptitle(title, parse_math=False, fontsize="medium")
     return figure
 
@@ -52,6 +57,7 @@ def ranking_figure(standings: Sequence[Standing], title: str) -> Figure:
 
 
 def _draw_bounds(axes: Axes, worst: WorstCase) -> None:
+    """Draw the lower bound, the worst case that was found, and the upper bound, side by side."""
     lower, upper = (worst._bound(side)[0].replace(" ", "\n", 1) for side in ("lower", "upper"))
     rows = [
         (lower, worst.certified_lower or worst.minimax_lower, "^", style.COLOURS[0]),
@@ -72,7 +78,7 @@ def _draw_bounds(axes: Axes, worst: WorstCase) -> None:
     axes.margins(y=0.15)
     if min(values) > 0 and max(values) > 5 * min(values):
         style.log_scale(axes, "y")
-    flags = [flags_of(worst._records()[0]) if row[0] == "found" else [] for row in rows]
+    flags = [[], flags_of(worst._records()[0]), []]
     style.mark_flags(axes, np.arange(len(rows)), np.full(len(rows), worst.regret), flags)
     style.plain_legend(axes, loc="upper left")
     axes.set_xticks(range(len(rows)), [name for name, _, _, _ in rows])

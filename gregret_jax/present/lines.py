@@ -1,4 +1,4 @@
-"""Rows of results as lines against one of their axes, and as a ranking."""
+"""Draw rows of results, either as lines against one of their columns or as a ranking."""
 
 import textwrap
 from collections.abc import Mapping
@@ -32,7 +32,10 @@ _BAND = {"linewidth": 7, "alpha": 0.2, "solid_capstyle": "butt"}
 
 
 def label_axis(axis: Axis, rows: pd.DataFrame, form: str = "{}") -> None:
-    """Name an axis for the numbers of these rows, and of any that were drawn on it before."""
+    """Label an axis with the quantity in these rows and in any that were drawn on it before.
+
+    The quantity's name replaces the braces in `form`.
+    """
     # Axes that were cleared have lost their label.
     before = vars(axis).get("_gregret_rows") if axis.get_label_text() else None
     drawn = pd.concat([before, rows.reindex(columns=["quantity", "settled"])], ignore_index=True)
@@ -47,7 +50,10 @@ def finished(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def lines_of(rows: pd.DataFrame, *but: str) -> dict[str, pd.DataFrame]:
-    """One for each value of the other axes, by its label."""
+    """Group the rows into lines, and return each line's rows by its legend label.
+
+    There is a line for each combination of the settings that vary, except those in `but`.
+    """
     axes = varying_axes(rows := with_measures(rows), *but)
     groups = [line for _, line in rows.groupby(axes, sort=False, dropna=False)] if axes else [rows]
     labels = rows["policy"].unique()
@@ -58,7 +64,10 @@ def lines_of(rows: pd.DataFrame, *but: str) -> dict[str, pd.DataFrame]:
 
 
 def with_gap_axis(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    """With a column for the instances' largest gap, or their smallest if that alone varies."""
+    """Add a column of gaps to plot against, and return the rows and that column's name.
+
+    It holds each instance's largest gap, or its smallest positive gap if only that varies.
+    """
     rows = rows[rows["gaps"].map(len) > 0]
     largest = rows["gaps"].map(np.max)
     smallest = rows["gaps"].map(lambda gaps: min(gaps[gaps > 0], default=0.0))
@@ -71,7 +80,10 @@ def with_gap_axis(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
 def draw_against_gap(
     ax: Axes, x: str, rows: pd.DataFrame, label: str | None, number: int | None = None
 ) -> str:
-    """One curve for each family of instances. A line between two families would show a cliff."""
+    """Draw regret against the gap in column `x`, and return the colour.
+
+    Each family of instances gets its own curve, since joining two would show a false jump.
+    """
     number = style.next_series(ax) if number is None else number
     families = [family for _, family in rows.groupby(rows["gaps"].map(_family), sort=False)]
     for family in sorted(families, key=len, reverse=True):
@@ -82,6 +94,7 @@ def draw_against_gap(
 
 
 def _family(gaps: np.ndarray) -> str:
+    """Return a key for an instance's family: its number of arms, and how its gaps are spaced."""
     steps = np.diff(np.sort(gaps)[1:])
     kind = "equal" if not steps.any() else "even" if np.allclose(steps, steps[0]) else "other"
     return f"{len(gaps)} {kind}"
@@ -95,6 +108,7 @@ def draw_line(
     number: int | None = None,
     is_joined: bool = True,
 ) -> str:
+    """Draw the rows' regret against column `x`, and return the colour of the line."""
     rows = rows.sort_values(x, kind="stable")
     at, mean, stderr = (rows[name].to_numpy(float) for name in (x, "regret", "stderr"))
     flags = list(map(flags_of, rows.to_dict("records")))
@@ -105,9 +119,10 @@ def draw_line(
 def draw_bounds(
     ax: Axes, x: str, rows: pd.DataFrame, label: str | None, colour: str, theorems: bool
 ) -> None:
-    """The certificates as a band, and the theorems as lines if wanted or if there is no band.
+    """Draw the certified bounds as a band, and the theorems' bounds as lines.
 
-    An upper bound holds only for its own policy, so its key has that line's name and colour.
+    The theorems are drawn if `theorems` is true or if there is no band. An upper bound holds only
+    for its own policy, so its legend entry has that policy's name and colour.
     """
     if not label and rows["policy"].nunique() == 1:
         label = rows["policy"].iloc[0]
@@ -123,10 +138,9 @@ def draw_bounds(
     is_trivial = np.array(list(map(has_only_the_trivial_bound, rows.to_dict("records"))))
     bounds.loc[is_trivial, ["certified_upper", "minimax_upper"]] = np.nan
     has_band = bounds["certified_upper"].notna().any()
+    shows_theorems = theorems or not (has_band or is_trivial.any())
     for side, look in {"upper": style.UPPER, "lower": style.LOWER}.items():
-        if (theorems or not (has_band or is_trivial.any())) and bounds[
-            f"minimax_{side}"
-        ].notna().any():
+        if shows_theorems and bounds[f"minimax_{side}"].notna().any():
             ax.plot(rows[x].to_numpy(), bounds[f"minimax_{side}"].to_numpy(), color=colour, **look)
             style.add_key(ax, *keys[side])
     if has_band:
@@ -136,6 +150,7 @@ def draw_bounds(
 
 
 def scale_axes(ax: Axes, x: str, rows: pd.DataFrame, always_log: bool = False) -> None:
+    """Label both axes, and make each logarithmic if its values span a wide range."""
     ax.set_xlabel(X_LABELS.get(x, x))
     label_axis(ax.yaxis, rows)
     if x != "alpha" and rows[x].min() > 0 and (always_log or 8 * rows[x].min() < rows[x].max()):
@@ -152,7 +167,10 @@ def scale_axes(ax: Axes, x: str, rows: pd.DataFrame, always_log: bool = False) -
 
 
 def draw_ranking(ax: Axes, problems: Mapping[str, pd.DataFrame], longest: int = 200) -> None:
-    """Policies in the order of the first problem. With only one, ties share a band."""
+    """Draw a row for each policy, with a marker for each problem, ranked by the first problem.
+
+    If there is only one problem, tied policies share a grey band.
+    """
     ordered = [rows.sort_values("regret", kind="stable") for rows in problems.values()]
     policies = list(pd.concat(ordered)["policy"].unique())
     for number, (label, rows) in enumerate(zip(problems, ordered, strict=True)):
@@ -169,14 +187,12 @@ def draw_ranking(ax: Axes, problems: Mapping[str, pd.DataFrame], longest: int = 
     if len(problems) == 1 and "rank" in (rows := ordered[0].reset_index(drop=True)):
         for _, tied in rows[rows["tied"].eq(True)].groupby("rank"):
             ax.axhspan(tied.index[0] - 0.4, tied.index[-1] + 0.4, color="0.92", zorder=0)
-        ranks = (
-            f"({r:.0f}{'=' * t})" if r == r else ""
-            for r, t in zip(rows["rank"], rows["tied"].eq(True), strict=True)
-        )
+        ranks = map(_rank_label, rows["rank"], rows["tied"].eq(True))
         labels = [style.joined(pair, "  ") for pair in zip(labels, ranks, strict=True)]
     style.name_rows(ax, labels)
-    for place in range(1, len(policies)) if len(problems) > 1 else ():
-        ax.axhline(place - 0.5, color="0.9", linewidth=0.6, zorder=0)
+    if len(problems) > 1:
+        for place in range(1, len(policies)):
+            ax.axhline(place - 0.5, color="0.9", linewidth=0.6, zorder=0)
     rivals = ordered[0].get("against", pd.Series()).dropna().unique()
     over = "".join(f" over {policy_name(x)}" for x in rivals if len(problems) == 1)
     label_axis(ax.xaxis, pd.concat(ordered), f"{{}}{over} ± 2 SE")
@@ -185,3 +201,7 @@ def draw_ranking(ax: Axes, problems: Mapping[str, pd.DataFrame], longest: int = 
         style.log_scale(ax, "x")
     else:
         ax.set_xlim(min(0, regrets.min()), 1.05 * ax.get_xlim()[1])
+
+
+def _rank_label(rank: float, is_tied: bool) -> str:
+    return "" if pd.isna(rank) else f"({rank:.0f}{'=' if is_tied else ''})"

@@ -1,4 +1,4 @@
-"""One self-contained HTML page. It has no script, and fetches nothing."""
+"""A sweep's report as one self-contained HTML page, with no scripts or external files."""
 
 import base64
 import io
@@ -37,6 +37,7 @@ def page_of(data: xr.Dataset, rows: pd.DataFrame) -> str:
 
 
 def _picture(figure: Figure) -> tuple[int, str]:
+    """Return a figure's width in CSS pixels, and its PNG in base64."""
     picture = io.BytesIO()
     with warnings.catch_warnings():
         # The font may lack a label's characters. The table beside the figure shows them.
@@ -46,6 +47,8 @@ def _picture(figure: Figure) -> tuple[int, str]:
 
 
 def _origin(data: xr.Dataset) -> dict[str, str]:
+    """Return the report's provenance: the study, seed, runs, engines, devices and versions."""
+
     def distinct(name: str) -> str:
         values = {x for joined in np.unique(data[name].values) for x in joined.split("; ")}
         return "; ".join(sorted(values - {""})) or "none yet"

@@ -1,8 +1,8 @@
-"""`table`: policies by problems, as in a paper."""
+"""`table`, which lays results out as in a paper, with policies in rows and problems in columns."""
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,18 +26,19 @@ from gregret_jax.records.rows import (
 )
 
 _BEST_NOTE = "The least value of each column is {}, as is any that is not significantly larger."
-_MEANS = "regret", "g-regret", "simple regret"
+#: The quantities that are a mean over runs, and so also have a value in a single run.
+MEANS_OF_RUNS = "regret", "g-regret", "simple regret"
 # About how many characters fit one column of a two-column page.
 _COLUMN = 50
 
 
 def table(results: Any) -> "PaperTable":
-    """A paper's table: a row for each policy and a column for each problem.
+    """Return a table for a paper, with a row for each policy and a column for each problem.
 
-    The headings hold what differs between the columns, and the caption what they share. A column's
-    numbers have one number of decimals, and keep their flags. Its best is bold. So are those that
-    tie with it: in a ranking by its paired test, and otherwise within two standard errors of their
-    difference.
+    The headings give what differs between the columns, and the caption what they share. The
+    numbers in a column are rounded alike, and keep their flags. The best of each column is bold,
+    as is any that ties with it: by the paired test in a ranking, and otherwise if they differ by at
+    most two standard errors.
 
     Args:
         results: what `load`, `compare`, `worst_case`, `tune` or `train` returns, or a list of
@@ -46,6 +47,21 @@ def table(results: Any) -> "PaperTable":
             returns. A key is plain text, unless it is `TeX`.
     """
     return PaperTable(rows_of(results))
+
+
+class _Cell(NamedTuple):
+    number: str = ""
+    #: The initials of the result's flags.
+    marks: str = ""
+    is_best: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.number} ({self.marks})" if self.marks else self.number
+
+    def latex(self) -> str:
+        number = latex_number(self.number)
+        number = rf"\textbf{{{number}}}" if self.is_best else number
+        return rf"{number}\textsuperscript{{({self.marks})}}" if self.marks else number
 
 
 class PaperTable:
@@ -70,7 +86,7 @@ class PaperTable:
         self._policies = list(rows["policy"].unique())
         others = (x for x in AXIS_NAMES if x in rows and x not in ("policy", "problem", "measure"))
         shared = [x for x in others if rows[x].nunique(False) == 1]
-        is_expected = quantity in _MEANS and not is_search(rows).any()
+        is_expected = quantity in MEANS_OF_RUNS and not is_search(rows).any()
         lead = f"Expected {quantity}" if is_expected else quantity[:1].upper() + quantity[1:]
         self._caption = _sentence(lead, described(records[0], shared))
         self._latex_caption = _sentence(latex_text(lead), typeset.problem(records[0], shared))
@@ -80,15 +96,15 @@ class PaperTable:
         self._flag_notes = {f"({x.words[0]}) {x.words}: {x.meaning}": x.advice for x in flags}
         self._notes = [self._error_note, *(" ".join(x).strip() for x in self._flag_notes.items())]
 
-    def _lines(self, form: Callable[[str, str, bool], Any], name: Callable = str) -> list[list]:
-        """Return a line for each policy: its `name`, and each of its cells in this `form`."""
+    def _lines(self, form: Callable[[_Cell], Any], name: Callable = str) -> list[list]:
+        """Return a line for each policy: `name(policy)`, and then `form(cell)` for each column."""
         return [
-            [name(x), *(form(*cells.get(x, ("", "", False))) for cells in self._cells.values())]
+            [name(x), *(form(cells.get(x, _Cell())) for cells in self._cells.values())]
             for x in self._policies
         ]
 
     def __repr__(self) -> str:
-        lines = self._lines(lambda text, marks, best: _flagged(text, marks) + " *" * best)
+        lines = self._lines(lambda cell: f"{cell} *" if cell.is_best else str(cell))
         grid = text_table([["policy", *self._columns], *lines])
         return "\n".join([self._caption, grid, _BEST_NOTE.format("starred"), *self._notes])
 
@@ -97,15 +113,15 @@ class PaperTable:
             caption=self._caption,
             headings=["policy", *self._columns],
             numeric=[False, *[True] * len(self._columns)],
-            rows=self._lines(lambda text, marks, _: _flagged(text, marks)),
-            bold=self._lines(lambda _, __, best: best, lambda _: False),
+            rows=self._lines(str),
+            bold=self._lines(lambda cell: cell.is_best, lambda _: False),
             notes=[_BEST_NOTE.format("bold"), *self._notes],
         )
 
     def to_latex(
         self, caption: str | None = None, label: str | None = None, *, wide: bool | None = None
     ) -> str:
-        """A floating table, which needs the package booktabs.
+        """Return the table as a LaTeX float, which needs the package booktabs.
 
         Args:
             caption: the whole caption, as plain text or `TeX`. Any flags are then explained under
@@ -117,20 +133,15 @@ class PaperTable:
             raise BadValue(
                 f"label must be letters, digits and :._-, as in tab:worst; got {label!r}"
             )
-
-        def form(text: str, marks: str, best: bool) -> str:
-            number = rf"\textbf{{{latex_number(text)}}}" if best else latex_number(text)
-            return number + rf"\textsuperscript{{({marks})}}" * bool(marks)
-
         flags = latex_number(" ".join(self._flag_notes))
         notes = latex_number(f"{_BEST_NOTE.format('bold')} {self._error_note}")
         names = dict(zip(self._policies, typeset.values("policy", self._policies), strict=True))
         if wide is None:
-            plain = self._lines(lambda text, marks, _: text + marks, typeset.policy_name)
+            plain = self._lines(lambda cell: cell.number + cell.marks, typeset.policy_name)
             wide = max(map(len, text_table([["", *self._columns], *plain]).split("\n"))) > _COLUMN
         return latex_table(
             ["Policy", *self._latex_headings.values()],
-            self._lines(form, names.__getitem__),
+            self._lines(_Cell.latex, names.__getitem__),
             [False, *[True] * len(self._columns)],
             f"{self._latex_caption} {notes} {flags}".strip()
             if caption is None
@@ -141,14 +152,17 @@ class PaperTable:
         )
 
     def to_pandas(self) -> pd.DataFrame:
-        """Policies by problems. Each problem has a `regret`, `stderr`, `best` and `flags`."""
+        """Return a frame with a row for each policy.
+
+        Each problem has the columns `regret`, `stderr`, `best` and `flags`.
+        """
         parts = {
             heading: pd.DataFrame.from_dict(
                 {
                     policy: [
                         x["regret"],
                         x["stderr"],
-                        policy in self._cells[heading] and self._cells[heading][policy][2],
+                        self._cells[heading].get(policy, _Cell()).is_best,
                         ", ".join(flags_of(x)),
                     ]
                     for policy, x in column.items()
@@ -161,16 +175,12 @@ class PaperTable:
         return pd.concat(parts, axis="columns").rename_axis("policy")
 
 
-def _flagged(text: str, marks: str) -> str:
-    return text + f" ({marks})" * bool(marks)
-
-
 def _sentence(lead: str, problem: str) -> str:
     return f"{lead}: {problem}." if problem else f"{lead}."
 
 
-def _cells_of(rows: dict[str, dict[str, Any]]) -> dict[str, tuple[str, str, bool]]:
-    """Return each finished policy's number, the initials of its flags, and whether it is best."""
+def _cells_of(rows: dict[str, dict[str, Any]]) -> dict[str, _Cell]:
+    """Return the cell of each policy that has a result in this column."""
     column, cells = list(filter(has_result, rows.values())), {}
     decimals = common_decimals(row["stderr"] for row in column)
     least = min(column, key=lambda row: row["regret"], default={})
@@ -184,5 +194,5 @@ def _cells_of(rows: dict[str, dict[str, Any]]) -> dict[str, tuple[str, str, bool
         is_best = row["rank"] == 1 if is_ranked else row["regret"] - least["regret"] <= 2 * error
         number = with_error(row["regret"], row["stderr"], decimals)
         marks = ",".join(FLAGS[flag].words[0] for flag in flags_of(row))
-        cells[row["policy"]] = number, marks, bool(is_best)
+        cells[row["policy"]] = _Cell(number, marks, bool(is_best))
     return cells

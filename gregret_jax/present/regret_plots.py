@@ -1,4 +1,4 @@
-"""Plots of simulated runs. Each takes runs, a dict of them by name, or a loaded sweep."""
+"""Plots of simulated runs. Each takes `Runs`, a dict of them by name, or a loaded sweep."""
 
 from typing import Any
 
@@ -18,6 +18,7 @@ from gregret_jax.objectives.base import Loss
 from gregret_jax.objectives.transforms import Identity
 from gregret_jax.policies import Policy
 from gregret_jax.present import lines, style
+from gregret_jax.present.paper import MEANS_OF_RUNS
 from gregret_jax.present.simulated import (
     Label,
     Played,
@@ -32,7 +33,8 @@ from gregret_jax.rewards import Bandit
 # The axis ends at this multiple of the highest curve, so that a loose bound cannot flatten it.
 _HEADROOM = 4
 _TAIL_MARKS = {"quantile": (risk.quantile, "o"), "CVaR": (risk.cvar, "v")}
-# Each mark of a tail is drawn at this share of the last one's height, so that none hides another.
+# Each quantile or CVaR marker is drawn at this fraction of the previous one's height, so that
+# none hides another.
 _NEXT_MARK = 0.65
 
 
@@ -43,8 +45,9 @@ def draw_curve(
     number: int | None = None,
     flags: bool = True,
 ) -> str:
+    """Draw one regret curve with any flags at its last point, and return its colour."""
     rounds, mean, stderr, raised = source.curve()
-    at_the_end = [*[[]] * (len(rounds) - 1), raised * flags]
+    at_the_end = [*[[]] * (len(rounds) - 1), raised if flags else []]
     return style.draw_estimates(ax, rounds, mean, stderr, label, False, number, at_the_end)
 
 
@@ -59,7 +62,7 @@ def regret_curve(
     flags: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """The mean g-regret at the runs' checkpoints, in a band of two standard errors.
+    """Plot the mean g-regret at the runs' checkpoints, in a band of two standard errors.
 
     Args:
         runs: what `simulate` or `load` returns, or a dict from names to runs.
@@ -73,7 +76,7 @@ def regret_curve(
     rows = simulated_rows(runs, g, label)
     sources, bounds = labelled(rows, label), None
     rounds = [source.curve()[0] for _, source in sources]
-    if played := _played(runs, policy, bandit, lai_robbins):
+    if played := _checked_policy_and_bandit(runs, policy, bandit, lai_robbins):
         assert isinstance(runs, Runs)
         bounds = upper_along(*played, g, rounds[0], runs.horizon)
     constants = _lai_robbins(rows, bandit, g) if lai_robbins else np.zeros(0)
@@ -96,7 +99,7 @@ def regret_curve(
 
 
 def best_arm_share(runs: Simulations, *, label: Label = None, ax: Axes | None = None) -> Axes:
-    """The share of the rounds so far that went to a best arm, in a band of two standard errors."""
+    """Plot the share of the rounds so far that went to a best arm, with two standard errors."""
     rows = simulated_rows(runs, Identity(), label)
     if "g" in rows:
         rows = rows[rows["g"] == rows["g"].iloc[0]]
@@ -115,7 +118,7 @@ def best_arm_share(runs: Simulations, *, label: Label = None, ax: Axes | None = 
 def regret_boxes(
     runs: Simulations, g: Loss = Identity(), *, label: Label = None, ax: Axes | None = None
 ) -> Axes:
-    """Box plots of the runs' final g-regret.
+    """Draw box plots of the runs' final g-regret.
 
     A box spans the quartiles, with a line at the median and a marker at the mean. The whiskers end
     at the 5% and 95% quantiles, and the runs beyond them are dots.
@@ -155,7 +158,7 @@ def regret_against_gap(
     bandit: Bandit | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The final g-regret of several instances, against each one's largest gap.
+    """Plot the final g-regret of several instances against each one's largest gap.
 
     `instances.equal_gaps(arms, gaps)` makes such a batch. A line joins only instances of one
     family, such as those with equal gaps. If the largest gap is the same in all, the smallest is
@@ -169,7 +172,7 @@ def regret_against_gap(
                 f"regret_against_gap needs one batch axis, of instances, got shape {source.shape}; "
                 "simulate instances.equal_gaps(arms, gaps) with one g"
             )
-    if played := _played(runs, policy, bandit):
+    if played := _checked_policy_and_bandit(runs, policy, bandit):
         assert isinstance(runs, Runs)
         rows["upper"] = instance_upper(*played, g, horizon=runs.horizon)
     rows, x = lines.with_gap_axis(rows)
@@ -204,10 +207,10 @@ def regret_distribution(
     label: Label = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The share of runs that lose at least each g-regret, on a logarithmic axis to show the tail.
+    """Plot the share of runs that lose at least each g-regret, on a logarithmic axis.
 
-    The quantile and the CVaR at `level` are marked, with two standard errors as far as the runs
-    reach. Each mark has its own height, from the share 1 - `level` down.
+    The quantile and the CVaR at `level` are marked with two standard errors, cut off at the range
+    of the runs. The marks stand at different heights, from the share 1 - `level` downwards.
     """
     level = level if level is None else checks.level(level)
     sources = labelled(rows := simulated_rows(runs, g, label), label)
@@ -223,7 +226,7 @@ def regret_distribution(
             x, y = np.array([tail.mean]), np.array([(1 - level) * _NEXT_MARK**place])
             reach = np.minimum(2 * tail.stderr, np.abs(regrets[[0, -1], None] - x))
             ax.errorbar(x, y, xerr=reach, fmt=marker, color=colour, ms=4, elinewidth=1)
-            style.mark_flags(ax, x, y, [["dominated"] * bool(tail.dominated)])
+            style.mark_flags(ax, x, y, [["dominated"] if tail.dominated else []])
             style.add_key(ax, f"{level:g} {kind}", {"marker": marker, "linestyle": ""})
     ax.set(ylabel="share of runs at or above it", yscale="log")
     _label_outcomes(ax, rows)
@@ -232,13 +235,17 @@ def regret_distribution(
 
 
 def _label_outcomes(ax: Axes, rows: Any) -> None:
-    """A chance or a CVaR belongs to many runs, so under those a single run has an outcome."""
-    is_regret = rows["quantity"].isin(["regret", "g-regret", "simple regret"])
+    """Label the x axis with what one run yields.
+
+    That is called an "outcome" under a chance or a CVaR, which have no value in a single run.
+    """
+    is_regret = rows["quantity"].isin(MEANS_OF_RUNS)
     outcomes = rows.assign(quantity=rows["quantity"].where(is_regret, "outcome"))
     lines.label_axis(ax.xaxis, outcomes, "final {} of a run")
 
 
 def _keep_in_view(ax: Axes) -> None:
+    """Limit the y axis, so that a loose upper bound does not flatten the curves."""
     series = [x for x in ax.lines if str(x.get_gid()).startswith(style.SERIES)]
     if (top := _HEADROOM * max(np.asarray(x.get_ydata()).max() for x in series)) > 0:
         ax.set_ylim(-0.03 * top, min(top, 1.05 * ax.dataLim.ymax))
@@ -254,10 +261,13 @@ def _lai_robbins(rows: Any, bandit: Bandit | None, g: Any) -> np.ndarray:
     return rows["asymptotic_rate"].dropna().unique()
 
 
-def _played(
+def _checked_policy_and_bandit(
     runs: Simulations, policy: Policy | None, bandit: Bandit | None, has_other_use: bool = False
 ) -> tuple[Policy, Bandit] | None:
-    """The two that an upper bound needs, once they are checked against the runs."""
+    """Return the policy and bandit for an upper bound, checked against the runs, or None.
+
+    With `has_other_use`, a bandit may be given without a policy.
+    """
     if policy is None and bandit is None:
         return None
     if hasattr(runs, "data_vars") or not (policy is None or isinstance(runs, Runs)):

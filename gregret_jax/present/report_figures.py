@@ -21,14 +21,15 @@ Draw = Callable[[Axes, pd.DataFrame], None]
 
 
 def figures_of(data: xr.Dataset, rows: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
-    """Each figure with its caption."""
+    """Yield the caption and the figure for each plot in a sweep's report."""
     if (rows := lines.finished(rows)).empty:
         return
     axes = ["g", "arms" if "settled" in rows else "instance", "sigma", "horizon"]
     numbers = {policy: i for i, policy in enumerate(rows["policy"].unique()[:_MOST_POLICIES])}
     drawn, quantity = rows[rows["policy"].isin(numbers)], quantity_in(rows)
     bands = f"{'Narrow bands' if 'settled' in rows else 'Bands'} are two standard errors."
-    bands += f" Only the first {_MOST_POLICIES} policies are drawn." * (len(drawn) < len(rows))
+    if len(drawn) < len(rows):
+        bands += f" Only the first {_MOST_POLICIES} policies are drawn."
 
     for axis in axes[1:]:
         part, x, others = drawn, axis, [other for other in axes if other != axis]
@@ -57,6 +58,7 @@ def figures_of(data: xr.Dataset, rows: pd.DataFrame) -> Iterator[tuple[str, Figu
 def _panels(
     caption: str, rows: pd.DataFrame, by: list[str], draw: Draw, height: float = 3.1
 ) -> tuple[str, Figure]:
+    """Return a caption and a figure with one panel for each group of the rows, grouped `by`."""
     groups = rows.groupby(by, sort=False)
     keys: list[Any] = list(groups.groups)
     chosen = np.unique(np.linspace(0, len(keys) - 1, _MOST_PANELS).round().astype(int))
@@ -86,6 +88,10 @@ def _panels(
 
 
 def _against(x: str, numbers: dict[str, int]) -> Draw:
+    """Return a function that draws each policy against `x`, in the style that `numbers` gives
+    it.
+    """
+
     def draw(ax: Axes, rows: pd.DataFrame) -> None:
         for policy, line in rows.groupby("policy", sort=False):
             draw = lines.draw_line if x in lines.X_LABELS else lines.draw_against_gap

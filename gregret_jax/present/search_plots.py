@@ -30,7 +30,7 @@ def worst_case_against(
     bounds: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """Worst cases against "horizon", "alpha", "arms" or "sigma", with the certificates as a band.
+    """Plot worst cases against "horizon", "alpha", "arms" or "sigma", with certified bounds.
 
     `searches` is what `load` gives for a sweep of searches, or a list of what `worst_case`, `tune`
     or `compare` returns. Where several share a value of `variable`, each policy and problem gets
@@ -41,10 +41,10 @@ def worst_case_against(
     if "settled" not in rows or rows.empty:
         raise BadValue("these results hold no finished worst case; pass those of searches")
     if variable == "alpha":
-        # A sweep's labels may be the user's own, so they are shown as they are.
-        is_stored = hasattr(searches, "data_vars")
-        pairs = (np.atleast_1d(searches[x]) for x in ("g", "g_text")) if is_stored else ((), ())
-        texts = dict(zip(*pairs, strict=True))
+        # A sweep may label a g with the user's own text, so look up the g behind each label.
+        texts = {}
+        if hasattr(searches, "data_vars"):
+            texts = dict(zip(*(np.atleast_1d(searches[x]) for x in ("g", "g_text")), strict=True))
         rows = rows.assign(alpha=[_alpha(str(texts.get(g, g))) for g in rows["g"]])
     x = rows.reindex(columns=[variable])[variable]
     groups = {"": rows} if x.is_unique else lines.lines_of(rows, variable.replace("alpha", "g"))
@@ -63,7 +63,7 @@ def worst_case_against(
 
 
 def _one_search(result: Any) -> tuple[Any, dict[str, Any]]:
-    """A `WorstCase`, also the one in a tuning, or one cell of a sweep; and its row."""
+    """Return a single search and its row, given a `WorstCase`, a tuning or one cell of a sweep."""
     result = getattr(result, "worst", result)
     if len(rows := rows_of(result)) != 1 or "settled" not in rows:
         raise BadValue(
@@ -73,7 +73,7 @@ def _one_search(result: Any) -> tuple[Any, dict[str, Any]]:
 
 
 def search_climb(worst: Any, *, ax: Axes | None = None) -> Axes:
-    """Each start's regret at each step of one search, and the reported result."""
+    """Plot each start's regret at each step of one search, and the reported result."""
     worst, row = _one_search(worst)
     climbs = worst["climb"].values if hasattr(worst, "data_vars") else worst.history.regret
     climbs, ax = climbs.reshape(climbs.shape[-2:]), style.axes_or_new(ax)
@@ -82,13 +82,12 @@ def search_climb(worst: Any, *, ax: Axes | None = None) -> Axes:
         line = style.series(start)
         ax.plot(steps, regret, linewidth=1, alpha=0.8, color=line.colour, linestyle=line.line)
     is_sampled = row["engine"] != "exact"
-    label = ", ".join(
-        ["result" + " from fresh runs" * is_sampled, *(FLAGS[x].words for x in flags_of(row))]
-    )
+    result = "result from fresh runs" if is_sampled else "result"
+    label = ", ".join([result, *(FLAGS[x].words for x in flags_of(row))])
     ax.axhline(row["regret"], color="black", label=label)
     ax.set(
         xlabel="step",
-        ylabel=row["quantity"] + ",\nfrom the runs so far" * is_sampled,
+        ylabel=f"{row['quantity']},\nfrom the runs so far" if is_sampled else row["quantity"],
     )
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.legend(frameon=False, fontsize="small")
@@ -96,7 +95,7 @@ def search_climb(worst: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def search_gaps(worst: Any, *, ax: Axes | None = None) -> Axes:
-    """The gap of each arm in the worst instance. A star marks the best arm."""
+    """Plot the gap of each arm in the worst instance. A star marks the best arm."""
     is_plain = hasattr(worst, "gaps") and not hasattr(worst, "data_vars")
     found = worst if is_plain else pd.Series(_one_search(worst)[1])
     gaps, means = found.gaps, getattr(found, "means", None)
@@ -113,7 +112,7 @@ def search_gaps(worst: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def ranking(standings: Any, *, ax: Axes | None = None) -> Axes:
-    """Policies from best to worst, with two standard errors. Tied policies share a band.
+    """Plot policies from best to worst, with two standard errors. Tied policies share a band.
 
     `standings` is what `compare`, `tune` or `load` returns, or a list or dict of those, as for
     `gr.table`. Each problem gets its own marker.

@@ -1,4 +1,4 @@
-"""Know a report's files again, so that only those are replaced without being named."""
+"""Sign the files that `gregret report` writes, so that it overwrites only its own unedited ones."""
 
 import hashlib
 from typing import NamedTuple
@@ -7,9 +7,9 @@ _WORDS = "Written by gregret report, which replaces this file unless you edit it
 
 
 class Signature(NamedTuple):
-    #: A comment in the file's language, with a place for its text.
+    #: A comment in the file's language, with braces where its text goes.
     comment: str
-    #: What every such file has near its start, and its last line, before it is signed.
+    #: An unsigned report is recognised by `opening` near its start and `closing` as its last line.
     opening: bytes
     closing: bytes
 

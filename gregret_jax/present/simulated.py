@@ -1,4 +1,4 @@
-"""One policy's runs on one instance, whether from `simulate` or from a loaded sweep."""
+"""One interface for plotting a policy's runs, whether from `simulate` or from a loaded sweep."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -32,7 +32,7 @@ class Played:
     g: Loss
     index: tuple[int, ...]
     shape: tuple[int, ...]
-    #: What has been worked out for the whole batch.
+    #: Results for the whole batch, by the name of the `Runs` method. All entries share this cache.
     known: dict[str, Any]
 
     def _of_all(self, method: str) -> Any:
@@ -41,27 +41,29 @@ class Played:
         return self.known[method]
 
     def _own(self, array: Any, axes: int) -> np.ndarray:
+        """Return this entry of an array whose last `axes` axes are not batch axes."""
         return np.broadcast_to(array, self.shape + array.shape[array.ndim - axes :])[self.index]
 
     def curve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]]:
-        """The rounds, the mean and its error at each, and the flags of any of them."""
+        """Return the rounds, the mean regret and its standard error at each, and the flags."""
         curve, order = self._of_all("curve"), np.argsort(np.asarray(self.runs.checkpoints))
         mean, stderr, flags = (self._own(x, 1)[order] for x in vars(curve).values())
         return (
             np.sort(np.asarray(self.runs.checkpoints)),
             mean,
             stderr,
-            ["dominated"] * bool(flags.any()),
+            ["dominated"] if flags.any() else [],
         )
 
     def regrets(self) -> np.ndarray:
         return self._own(self._of_all("regret"), 1)
 
     def best_pulls(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rounds, and each run's pulls of a best arm up to each, `[rounds, runs]`."""
+        """Return the checkpoints, and each run's pulls of a best arm by then, `[rounds, runs]`."""
         if (pulls := self.runs.checkpoint_pulls) is None:
             raise BadValue("these runs have no checkpoints; pass checkpoints= to simulate")
-        is_best = self._own(self.runs.gaps == 0, 1 + self.runs._is_from_a_prior)[..., None, :]
+        gap_axes = 2 if self.runs._is_from_a_prior else 1
+        is_best = self._own(self.runs.gaps == 0, gap_axes)[..., None, :]
         return np.asarray(self.runs.checkpoints), (self._own(pulls, 3) * is_best).sum(axis=-1).T
 
 
@@ -104,7 +106,11 @@ class Stored:
 def simulated_rows(
     results: Simulations, g: Loss, label: Label, labels_each: bool = True
 ) -> pd.DataFrame:
-    """A row for each, with its `source`. A label names each entry of a batch, or else all."""
+    """Return a row for each policy and instance, whose `source` is a `Played` or a `Stored`.
+
+    With `labels_each`, `label` has a name for each entry of a batch. Otherwise one name serves
+    all.
+    """
     if isinstance(results, Dataset):
         if type(g) is not Identity:
             raise BadType("a loaded sweep is drawn under its own g; pass another g to load")
@@ -129,23 +135,23 @@ def simulated_rows(
         for number, index in enumerate(entries):
             source = Played(runs, g, index, shape, known)
             gaps = np.zeros(0) if runs._is_from_a_prior else source._own(runs.gaps, 1)
-            policy = own[number * labels_each] if own else ""
+            policy = own[number if labels_each else 0] if own else ""
             policy = policy if name is None else checks.label(str(name))
             numbers = (source._own(np.asarray(x), 0) for x in vars(estimate).values())
             record = dict[str, Any](zip(("regret", "stderr", "dominated"), numbers, strict=True))
-            record |= {"policy": policy, "gaps": gaps, "source": source}
-            record |= {"quantity": quantity_name(g)}
+            record.update(policy=policy, gaps=gaps, source=source, quantity=quantity_name(g))
             if name is not None and labels_each and len(entries) > 1:
                 record["instance"] = f"{number}: gaps {describe_repeats(gaps, 3)}"
             records.append(record)
-    # As objects, since pandas's own strings would make `TeX` plain text.
+    # Keep the names as Python objects, since pandas's string type would turn `TeX` into plain
+    # text.
     return pd.DataFrame(records).assign(
         policy=pd.Series([x["policy"] for x in records], dtype=object)
     )
 
 
 def labelled(rows: pd.DataFrame, label: Any) -> list[tuple[str, Any]]:
-    """Each row's source, with its name in a legend."""
+    """Return each row's name for a legend, paired with its source."""
     if isinstance(rows["source"].iloc[0], Stored):
         found = lines.lines_of(rows).items()
         return [(style.joined([label, name]), line["source"].item()) for name, line in found]

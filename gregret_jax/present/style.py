@@ -30,6 +30,9 @@ LOWER: dict[str, Any] = {"linestyle": ":", "linewidth": 1.3}
 SERIES = "gregret-series"
 # A flagged point is drawn inside a larger marker.
 _FLAG_MARKERS = {"dominated": "s", "unsettled": "o", "approached": "D", "incomplete": "^"}
+# The ticks in each decade, for an axis whose ends differ by more than each ratio, and for the rest.
+_LOG_TICKS = (300, (1,)), (20, (1, 3)), (5, (1, 2, 5))
+_DENSE_LOG_TICKS = 1, 1.5, 2, 3, 4, 6, 8
 
 
 class Series(NamedTuple):
@@ -39,12 +42,13 @@ class Series(NamedTuple):
 
 
 def series(number: int) -> Series:
-    """Its marker and line differ as well as its colour, so that it can be read in grey."""
+    """Return the style of a series. Markers and dashes vary too, so that it prints well in grey."""
     styles: list[Any] = [COLOURS, _MARKERS, _LINE_STYLES]
     return Series(*(each[number % len(each)] for each in styles))
 
 
 def next_series(ax: Axes) -> int:
+    """Return the number of series already drawn on these axes, which numbers the next one."""
     return len({x for line in ax.lines if (x := str(line.get_gid())).startswith(SERIES)})
 
 
@@ -77,7 +81,11 @@ def draw_estimates(
     flags: Sequence[Sequence[str]] = (),
     is_joined: bool = True,
 ) -> str:
-    """A line in a band of two standard errors, by default in the next style. Returns its colour."""
+    """Draw a line in a band of two standard errors, and return its colour.
+
+    `points` puts a marker on every point. `number` picks the style, by default the next unused
+    one.
+    """
     number = next_series(ax) if number is None else number
     style, spacing = series(number), 1 if points else max(len(x) // _MARKERS_ON_A_CURVE, 1)
     ax.plot(
@@ -112,19 +120,11 @@ def mark_flags(ax: Axes, x: np.ndarray, y: np.ndarray, flags: Sequence[Sequence[
 
 
 def log_scale(ax: Axes, name: str) -> None:
-    """With plain numbers, and at least two of them."""
+    """Make the "x" or "y" axis logarithmic, with plain numbers on at least two ticks."""
     ax.set(**{f"{name}scale": "log"})
     axis = getattr(ax, f"{name}axis")
     low, high = axis.get_view_interval()
-    steps = (
-        [1]
-        if high > 300 * low
-        else [1, 3]
-        if high > 20 * low
-        else [1, 2, 5]
-        if high > 5 * low
-        else [1, 1.5, 2, 3, 4, 6, 8]
-    )
+    steps = next((ticks for ratio, ticks in _LOG_TICKS if high > ratio * low), _DENSE_LOG_TICKS)
     axis.set(major_locator=LogLocator(subs=steps), minor_formatter=NullFormatter())
     axis.set_major_formatter("{x:,g}")
 
@@ -134,7 +134,7 @@ def shortened(label: str, longest: int = 32) -> str:
 
 
 def joined(parts: Iterable[str | None], separator: str = ", ") -> str:
-    """Return the parts that are given as one label, in which only `TeX` is typeset."""
+    """Join the non-empty parts into one label, in which only the `TeX` parts are typeset."""
     given = [str(x) for x in parts if x]
     if any(isinstance(x, TeX) for x in given):
         return TeX(
@@ -162,14 +162,17 @@ def name_rows(ax: Axes, names: Sequence[Any]) -> None:
 
 
 def add_key(ax: Axes, label: str, style: dict[str, Any], colour: str = "0.35") -> None:
-    """Give every line of this style one legend entry, which is grey unless they share a colour."""
+    """Add a legend entry for lines of this style, unless one with this label exists."""
     if all(line.get_label() != label for line in ax.lines):
         ax.plot([], [], color=colour, label=label, **style)
 
 
 def plain_legend(ax: Axes, is_above: bool = False, **options: Any) -> None:
+    """Draw a frameless legend, above the axes if that is asked for or if it would hide the
+    lines.
+    """
     entries = zip(*ax.get_legend_handles_labels(), strict=True)
-    # The series first, then the keys to the bounds.
+    # List the series first, and then the entries for bounds and flags.
     ordered = sorted(entries, key=lambda entry: not str(entry[0].get_gid()).startswith(SERIES))
     if not ordered:
         return

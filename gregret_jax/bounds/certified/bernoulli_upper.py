@@ -1,4 +1,4 @@
-"""The price bound on Bernoulli arms, by exact sums over an arm's lattice of counts and wins.
+"""The Lagrangian bound of `price.py` on Bernoulli arms, by exact sums over pulls and wins.
 
 Means are rounded outwards to a grid. Given its count and wins, an arm's path does not depend on its
 mean, so one pass over the lattice serves the whole grid.
@@ -20,13 +20,14 @@ from gregret_jax.problem import Problem
 LONGEST_HORIZON = 2000
 _CELLS, _BLOCKS, _PRICES = 200, 3, 12
 _MEANS = np.linspace(0, 1, _CELLS + 1)
-# The means' grid, and then wider steps for the indices above 1.
+# The levels that an index is compared with: the grid of means, and then wider steps above 1.
 _LEVELS = np.append(_MEANS, 1 + np.geomspace(1 / _CELLS, 8, 32))
 # Indices this close count as tied, as they may be in float32.
 _TIE = 1e-6
 
 
 def bernoulli_bound(policy: BonusPolicy, sampled: Survey, problem: Problem) -> float:
+    """Return an upper bound on the worst case of a monotone bonus policy on Bernoulli arms."""
     if problem.horizon > LONGEST_HORIZON:
         raise NotApplicable(f"on Bernoulli arms it needs a horizon of at most {LONGEST_HORIZON:,}")
     arms, most = problem.arms, problem.horizon - problem.arms
@@ -47,7 +48,11 @@ def bernoulli_bound(policy: BonusPolicy, sampled: Survey, problem: Problem) -> f
     peaks = sampled.peaks_between((apart - 1) / _CELLS, (apart + 1) / _CELLS)
 
     def account(best: int) -> Account:
-        """The best mean is at its cell's bottom, and a worse arm's at its cell's top."""
+        """Return the account for a best mean in cell `best`.
+
+        The best mean is rounded down to its cell's bottom, and a worse mean up to its cell's
+        top.
+        """
         pulls = above[:, 1 : best + 2].T * (spent[1:, best] if is_steady else 1)
         return Account(arms - 1, most * spent[:, best], peaks[best::-1], pulls)
 
@@ -55,7 +60,11 @@ def bernoulli_bound(policy: BonusPolicy, sampled: Survey, problem: Problem) -> f
 
 
 def _largest_over_cells(accounts: list[Account]) -> float:
-    """A price is tuned for the cell with the largest bound, and lent, shifted, to all others."""
+    """Return the largest bound over the cells of the best mean, each of which has an account.
+
+    Tuning a price is slow. So one is tuned only for the cell whose bound is currently largest,
+    and then tried, shifted, on every other cell.
+    """
     bounds, tuned = np.full(len(accounts), np.inf), set[int]()
     worst = len(accounts) * 3 // 4
     while worst not in tuned and len(tuned) < _PRICES:
@@ -69,13 +78,20 @@ def _largest_over_cells(accounts: list[Account]) -> float:
 
 
 def _lattice(index: Callable, most: int, t: int) -> np.ndarray:
-    """The index at counts 1 to `most`, row after row, each with its wins from 0 to the count."""
+    """Return the index in round `t` at each (count, wins), with counts from 1 to `most`.
+
+    The result is flat: count after count, each with its wins from 0 to that count.
+    """
     counts, wins = (axis[1:] for axis in np.tril_indices(most + 1))
     return index(wins / counts, counts, t)
 
 
 def _wins_needed(lattice: np.ndarray, slack: float) -> np.ndarray:
-    """`[counts, levels]`. The index is made monotone in the wins, on the side that `slack` is."""
+    """Return the wins that the index plus `slack` needs to reach each level, `[counts, levels]`.
+
+    The index is first made monotone in the wins: raised if `slack` is positive, and else
+    lowered.
+    """
     rows = np.split(lattice + slack, np.cumsum(np.arange(2, int((2 * len(lattice)) ** 0.5) + 2)))
     return np.array(
         [
@@ -90,7 +106,7 @@ def _wins_needed(lattice: np.ndarray, slack: float) -> np.ndarray:
 
 
 def _binomial(count: int, wins: np.ndarray) -> np.ndarray:
-    """`[wins, means]`"""
+    """Return the chance of each number of wins in `count` pulls at each mean, `[wins, means]`."""
     stop_if_abandoned()
     ways = -special.betaln(wins + 1, count - wins + 1) - np.log(count + 1)
     logs = np.log(np.clip([_MEANS, 1 - _MEANS], 1e-300, 1))
@@ -98,7 +114,10 @@ def _binomial(count: int, wins: np.ndarray) -> np.ndarray:
 
 
 def _falls(needed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`[levels, means]`: the chance that the wins are ever too few, and the counts from then on."""
+    """Return the chance that the index ever falls below each level, as `[levels, means]`.
+
+    Also return the expected number of counts from the first such fall onwards.
+    """
     # For each number of wins, the share of the paths to it whose index never fell below the level.
     shares, floor = np.ones((1, len(_LEVELS))), np.zeros(len(_LEVELS), int)
     lost, since = np.zeros((2, len(_LEVELS), len(_MEANS)))
@@ -117,7 +136,10 @@ def _falls(needed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _times_above(needed: np.ndarray) -> np.ndarray:
-    """`[levels, means]`: the expected number of counts at which the wins are enough."""
+    """Return the expected number of counts with the index at or above each level.
+
+    The shape is `[levels, means]`.
+    """
     total = np.zeros((len(_LEVELS), len(_MEANS)))
     for count, row in enumerate(needed, 1):
         tails = np.cumsum(_binomial(count, np.arange(count, -1, -1)), axis=0)

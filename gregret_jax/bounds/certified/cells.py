@@ -1,4 +1,4 @@
-"""Cells of gaps, with the largest g on each."""
+"""Intervals of gaps, called cells, with an upper bound on g in each."""
 
 import numpy as np
 
@@ -6,9 +6,10 @@ from gregret_jax.objectives.survey import Survey
 
 
 def cells_of(sampled: Survey, low: float, unit: float, count: int) -> tuple[np.ndarray, ...]:
-    """Left ends and peaks of about `count` cells, which are even below `unit`.
+    """Return the left ends of about `count` cells, and an upper bound on g in each.
 
-    They end on samples, and on both sides of the largest jumps.
+    The cells are evenly spaced below `unit`, and geometrically above it. They end at sampled
+    gaps, which include both sides of the largest jumps.
     """
     gaps = sampled.gaps
     even = np.linspace(np.arcsinh(gaps[0] / unit), np.arcsinh(gaps[-1] / unit), count + 1)

@@ -1,4 +1,4 @@
-"""What a certified bound is, and the request for one."""
+"""`Certificate`, and the checks on the arguments of the functions that return one."""
 
 import dataclasses
 from typing import NamedTuple
@@ -51,14 +51,14 @@ class Certificate:
     @property
     def status(self) -> str:
         """The word "proved", with its confidence and its conditions."""
-        chance = f" with confidence {self.confidence:g}" * (self.confidence < 1)
+        chance = f" with confidence {self.confidence:g}" if self.confidence < 1 else ""
         if not self.conditions:
             return f"proved{chance}"
-        return f"proved if {' and '.join(self.conditions)}{',' * bool(chance)}{chance}"
+        return f"proved if {' and '.join(self.conditions)}{',' if chance else ''}{chance}"
 
 
 def surveyed(g: G, problem: Problem, key: jax.Array, confidence: float) -> Survey:
-    """g over the problem's gaps, once the arguments of a certificate are checked."""
+    """Check a certificate's arguments, and return a survey of g over the problem's gaps."""
     if is_traced(key) or is_staging():
         raise BadType("a certificate cannot be traced; ask for it outside jit, vmap and grad")
     checks.one_key(key)

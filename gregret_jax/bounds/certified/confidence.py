@@ -7,10 +7,11 @@ _STAKES = 0.9 * 0.5 ** np.arange(10)
 
 
 def lower_limit(samples: np.ndarray, risk: float) -> float:
-    """Above the mean of independent samples of at least 0 with a chance of at most `risk`.
+    """Return a lower confidence limit on the mean of independent non-negative samples.
 
-    Betting a share of one's wealth on each sample over the true mean is fair, so by Markov's
-    inequality the wealth rarely reaches 1 / risk.
+    The limit exceeds the true mean with a chance of at most `risk`. Betting a share of one's
+    wealth on each sample divided by the true mean is a fair game, so by Markov's inequality the
+    wealth reaches 1 / risk at most that often. Means under which it does are rejected.
     """
     values, repeats = np.unique(samples / (size := samples.mean() or 1.0), return_counts=True)
 

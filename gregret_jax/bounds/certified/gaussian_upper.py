@@ -1,4 +1,7 @@
-"""The price bound for a bonus on Gaussian arms. Levels are in units of sigma."""
+"""The Lagrangian bound of `price.py` for a bonus policy on Gaussian arms.
+
+Values of an index, called levels, are in units of sigma.
+"""
 
 import functools
 import math
@@ -25,7 +28,8 @@ _BLOCKS_BY_RUN, _BLOCKS_BY_ROUND = 64, 12
 # Up to this horizon, the grid of pull counts is made much finer, which is cheap and tightens the
 # bound.
 _SHORT = 2000
-_UNFELT = 1e-6
+# An expected number of rounds that is small enough to charge at the largest g.
+_NEGLIGIBLE_ROUNDS = 1e-6
 # Steps in asinh(level / unit), for the best arm's bins and for a worse arm's levels. They
 # grow once the levels span more than `_WIDEST`.
 _BIN_STEP, _LEVEL_STEP, _WIDEST = 0.02, 0.0035, 16
@@ -33,17 +37,21 @@ _FINE_CELLS, _COARSE_CELLS = 4000, 240
 
 
 class _Table(NamedTuple):
-    """A policy's bonuses, `[blocks, counts]`, at each block's first round and at the next one's."""
+    """A policy's bonuses in blocks of rounds, as `[blocks, counts]`.
+
+    `early` holds the bonuses in each block's first round, and `late` those in the next block's.
+    """
 
     counts: np.ndarray
     lengths: np.ndarray
     early: np.ndarray
     late: np.ndarray
-    #: Whether an arm can get, within the block, past the count before this one.
+    #: Whether an arm's pulls can exceed the previous entry of `counts` within the block.
     reached: np.ndarray
 
 
 def gaussian_bound(policy: BonusPolicy, sampled: Survey, problem: Problem) -> float:
+    """Return an upper bound on the worst case of a policy with a monotone bonus."""
     index = finite_index(policy, problem)
     is_steady = ignores_t(policy, setting_of(policy, problem))
     table = _table(
@@ -73,7 +81,10 @@ def _table(index: Callable, problem: Problem, blocks: list[tuple[int, int]]) -> 
 
 
 def any_bonus_bound(policy: BonusPolicy, sampled: Survey, problem: Problem) -> float:
-    """It assumes nothing of the bonus, and is less close than `gaussian_bound` for one with t."""
+    """Return an upper bound on the worst case that does not need the bonus to be monotone.
+
+    It is looser than `gaussian_bound` if the bonus depends on the round.
+    """
     counts = gaussian_walk.whole_counts(problem.horizon - problem.arms, _COUNT_RATIO)
     least, most = bonus_ranges(policy, problem, counts) / problem.sigma
     return _by_run(sampled, problem, counts, least - least[-1], most - least[-1])
@@ -84,7 +95,7 @@ def _unit(problem: Problem) -> float:
 
 
 def _lifted(table: _Table) -> tuple[np.ndarray, np.ndarray]:
-    """The least and the greatest bonus at each count."""
+    """Return the least and the greatest bonus at each count, over all blocks of rounds."""
     _, _, early, late, reached = table
     # For each early round, the constant that can be added to every index without exceeding the last
     # round's bonuses.
@@ -96,7 +107,7 @@ def _lifted(table: _Table) -> tuple[np.ndarray, np.ndarray]:
 def _by_run(
     sampled: Survey, problem: Problem, counts: np.ndarray, least: np.ndarray, most: np.ndarray
 ) -> float:
-    """Every round pays for the best arm's lowest index in the whole run."""
+    """Return the bound that prices every round by the best arm's lowest index in the whole run."""
     rounds, unit = counts[-1], _unit(problem)
     stepwise, ratio = (
         (400, 1.005) if problem.horizon <= _SHORT else (100, gaussian_walk.CHECK_RATIO)
@@ -111,7 +122,7 @@ def _by_run(
     stops = np.ceil(rounds * np.linspace(0, 1, _STOPS) ** 2)
     ends, below = gaussian_walk.crossing_chances(counts, least, bins, stepwise, stops)
     # Bins of negligible chance are simply charged the largest g, which saves time.
-    start = max(int(np.searchsorted(below[-1], _UNFELT / rounds)) - 1, 0)
+    start = max(int(np.searchsorted(below[-1], _NEGLIGIBLE_ROUNDS / rounds)) - 1, 0)
     first, bins, below = first[start:], bins[start:], below[:, start:]
     chances = np.diff(below[-1], prepend=0, append=1)
     stays_above = functools.partial(gaussian_walk.stays_above, ratio=ratio)
@@ -131,7 +142,10 @@ def _by_run(
 
 
 def _by_round(table: _Table, unit: float) -> tuple[np.ndarray, Callable]:
-    """Each round pays for the lowest index that the best arm can have in its block."""
+    """Return `rounds` and `pulls` for `_accounts`, pricing each block of rounds separately.
+
+    A round is priced by the lowest index that the best arm can have in its block.
+    """
     counts, lengths, early, late, reached = table
     bins = _levels(late[-1, 0] + 6, unit, 3 * _BIN_STEP)
     below = lengths @ [
@@ -146,14 +160,14 @@ def _by_round(table: _Table, unit: float) -> tuple[np.ndarray, Callable]:
 def _rounded_down(
     times: Callable, counts: np.ndarray, bonuses: np.ndarray, unit: float
 ) -> Callable:
-    """`times` as a function of the level, read at the next lower level of a fine grid."""
+    """Tabulate `times` on a fine grid of levels, and return a lookup that rounds a level down."""
     levels = _levels(bonuses[0] - _LOWEST, unit, _LEVEL_STEP)
     values = np.maximum.accumulate(times(counts, bonuses, levels)[::-1])[::-1]
     return lambda wanted: values[np.searchsorted(levels, wanted, "right") - 1]
 
 
 def _levels(highest: float, unit: float, step: float) -> np.ndarray:
-    """Evenly spaced within `unit` of 0, and geometrically beyond it."""
+    """Return levels up to `highest`, evenly spaced within `unit` of 0 and geometrically beyond."""
     ends = np.arcsinh(np.array([_LOWEST, highest]) / unit)
     size = min(math.ceil(np.ptp(ends) / step), round(_WIDEST / step))
     return np.append(_LOWEST, unit * np.sinh(np.linspace(ends[0], ends[1], size + 1)[1:]))
@@ -162,7 +176,9 @@ def _levels(highest: float, unit: float, step: float) -> np.ndarray:
 def _accounts(
     sampled: Survey, problem: Problem, rounds: np.ndarray, pulls: Callable
 ) -> tuple[Account, Account]:
-    """On coarse cells of gaps, to choose a price, and on fine ones, to score it."""
+    """Return an account on coarse cells of gaps, for tuning a price, and a fine one for the
+    bound.
+    """
     unit, accounts = min(problem.scale, problem.gap_range[1]), []
     for cells in (_COARSE_CELLS, _FINE_CELLS):
         lefts, peaks = cells_of(sampled, problem.gap_range[0], unit, cells)

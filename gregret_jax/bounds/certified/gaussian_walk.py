@@ -1,8 +1,9 @@
 """How often the index mean + bonus(n) of a standard normal arm is above or below each level.
 
-An index below x is a walk with drift -x below the barrier -n bonus(n). The drift only reweighs
-paths, so one density, carried along a geometric grid of counts, serves every level. Bonuses are at
-least 0 and do not rise, and are given at ascending whole `counts` from 1. Each result errs upwards.
+The index is below x exactly when a random walk with drift -x is below the barrier -n bonus(n). A
+drift only reweights paths, so one density, carried along a geometric grid of counts, serves every
+level. Bonuses are non-negative and non-increasing, and are given at ascending whole `counts` from
+1. Every approximation makes a result larger.
 """
 
 import functools
@@ -16,7 +17,7 @@ from gregret_jax._support.settings import stop_if_abandoned
 
 #: Gauss-Legendre nodes for each standard deviation of a step.
 NODES_PER_WIDTH = 1.8
-#: Of successive counts at which a worse arm's index is checked.
+#: The ratio between successive counts at which a worse arm's index is checked.
 CHECK_RATIO = 1.014
 # The density is cut this many standard deviations above 0. Paths that get there count as lost.
 _TOP = 10.0
@@ -32,7 +33,7 @@ _LONGEST_CHORD, _SHORTEST_CHORD, _CHORD_ERROR = 2.0, 1.004, 0.01
 
 
 def whole_counts(most: int, ratio: float) -> np.ndarray:
-    """From 1 to `most`, consecutive until the ratio allows a longer step."""
+    """Return whole numbers from 1 to `most`: consecutive at first, and then growing by `ratio`."""
     points = np.geomspace(1, most, math.ceil(math.log(most) / math.log(ratio)) + 1)
     return np.unique(np.append(np.round(points), most))
 
@@ -42,13 +43,16 @@ def _thinned(counts: np.ndarray, ratio: float) -> np.ndarray:
 
 
 def _each_above(counts: np.ndarray, bonuses: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """`[counts, levels]`: the chance of an index at the level or above, up to the next count."""
+    """Bound the chance that the index is at or above each level, as `[counts, levels]`.
+
+    Each row holds for every count up to the next one given.
+    """
     margins, last = bonuses[:, None] - levels, np.append(counts[1:] - 1, counts[-1])
     return special.ndtr(margins * np.sqrt(np.where(margins > 0, last[:, None], counts[:, None])))
 
 
 def times_above(counts: np.ndarray, bonuses: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """The expected number of counts at which the index is at each level or above."""
+    """Bound the expected number of counts at which the index is at or above each level."""
     chosen = _thinned(counts, CHECK_RATIO)
     counts = counts[chosen]
     return np.diff(counts, append=counts[-1] + 1) @ _each_above(counts, bonuses[chosen], levels)
@@ -57,7 +61,10 @@ def times_above(counts: np.ndarray, bonuses: np.ndarray, levels: np.ndarray) -> 
 def stays_above(
     counts: np.ndarray, bonuses: np.ndarray, levels: np.ndarray, ratio: float = CHECK_RATIO
 ) -> np.ndarray:
-    """The same, until the index first falls below the level. Checking it less often is safe."""
+    """Bound the expected number of counts before the index first falls below each level.
+
+    The index is checked only at counts that grow by `ratio`, which can only raise the result.
+    """
     chosen = _thinned(counts, ratio)
     counts, bonuses = counts[chosen], bonuses[chosen]
     roots, spans = np.sqrt(counts), np.diff(counts, prepend=0, append=counts[-1] + 1)
@@ -86,9 +93,10 @@ def stays_above(
 def _mass_at(
     places: np.ndarray, masses: np.ndarray, count: float, levels: np.ndarray
 ) -> np.ndarray:
-    """At least the surviving mass at each ascending level.
+    """Return an upper bound on the surviving probability at each of the ascending levels.
 
-    It is log-concave in the level, so it is below the extension of the chord on either side.
+    That probability is log-concave in the level, so its logarithm lies below the extended chords
+    of the neighbouring grid cells.
     """
     step = _LEVEL_STEP / math.sqrt(count)
     cells, shares = np.divmod((levels - levels[0]) / step, 1)
@@ -104,10 +112,12 @@ def _mass_at(
 def crossing_chances(
     counts: np.ndarray, bonuses: np.ndarray, levels: np.ndarray, stepwise: int, stops: Any = ()
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Some counts, with `stops` among them, and the chance of an index below each level by each.
+    """Return a grid of counts, and the chance that the index has fallen below each level by
+    each.
 
-    The first `stepwise` counts are checked one by one. After them the walk is watched in continuous
-    time, against chords above its barrier. Losses are added up, so a tiny chance keeps its digits.
+    The grid includes `stops`. The first `stepwise` counts are checked one by one. After them the
+    walk is watched in continuous time, against chords above its barrier. The chances of crossing
+    are summed, and not subtracted from 1, so that a tiny chance keeps its digits.
     """
     nodes, barrier = _chords(counts, bonuses, stepwise, stops)
     spans, floors = np.diff(nodes, prepend=0), np.append(0, barrier)
@@ -144,7 +154,7 @@ def crossing_chances(
 def _chords(
     counts: np.ndarray, bonuses: np.ndarray, stepwise: int, stops: Any = ()
 ) -> tuple[np.ndarray, ...]:
-    """The corners of a broken line that is at or above the barrier at every whole count."""
+    """Return the corners of a broken line that is at or above the barrier at every whole count."""
     roots = np.sqrt(counts)
     bonuses = np.minimum(bonuses, _DEEPEST / roots)
     barrier = -counts * bonuses
@@ -178,6 +188,7 @@ def _chords(
 
 
 def _nodes(low: float, high: float, width: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return Gauss-Legendre nodes and weights on [low, high] that resolve a step of this width."""
     size = 16 * math.ceil(NODES_PER_WIDTH * (high - low) / width / 16 + 1)
     points, weights = _legendre(size)
     return low + (high - low) * (points + 1) / 2, weights * (high - low) / 2
@@ -187,6 +198,7 @@ _legendre = functools.cache(special.roots_legendre)
 
 
 def _steps(starts: np.ndarray, ends: np.ndarray, span: float) -> np.ndarray:
+    """Return the normal density, with variance `span`, of each step, as `[ends, starts]`."""
     stop_if_abandoned()
     # The exponent has a floor, to avoid denormal numbers, which are slow.
     exponents = np.maximum(np.square(ends[:, None] - starts) / (-2 * span), -400)
@@ -194,5 +206,5 @@ def _steps(starts: np.ndarray, ends: np.ndarray, span: float) -> np.ndarray:
 
 
 def _log_tilt(places: np.ndarray, count: float, levels: np.ndarray) -> np.ndarray:
-    """`[levels, places]`: the log-likelihood of the drift -level against none."""
+    """Return the log-likelihood ratio of the drift -level to no drift, as `[levels, places]`."""
     return -levels[:, None] * (places + count * levels[:, None] / 2)

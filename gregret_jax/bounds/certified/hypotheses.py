@@ -1,7 +1,7 @@
 """What the certificates assume of a policy and a family.
 
-Each function raises `NotApplicable` if its hypothesis is false. It returns the conditions that are
-left: the user's declarations that passed a test which is no proof.
+Each function raises `NotApplicable` if its hypothesis is false. Otherwise it returns what remains
+to be assumed: any declaration of the user's that passed a numerical test but is not proved.
 """
 
 from gregret_jax._support.declarations import as_built_in, is_users_claim

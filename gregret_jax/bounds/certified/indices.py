@@ -28,32 +28,34 @@ def finite_index(policy: BonusPolicy, problem: Problem) -> Callable[..., np.ndar
 
 
 def bonus_ranges(policy: BonusPolicy, problem: Problem, counts: np.ndarray) -> np.ndarray:
-    """The least bonus up to each count, and the greatest from it on, over all rounds.
+    """Return the least bonus up to each count and the greatest from it on, over all rounds.
 
-    Each round's bonus at a typical count is subtracted first, which changes no choice.
+    Each round's bonus at a typical count is subtracted first, which changes no choice of arm.
     """
     arms, horizon = problem.arms, problem.horizon
     index, is_steady = finite_index(policy, problem), ignores_t(policy, setting_of(policy, problem))
     unchecked = index_function(policy, problem)
-    is_read = horizon ** (1 if is_steady else 2) <= EVERY_POINT
+    reads_every_point = horizon ** (1 if is_steady else 2) <= EVERY_POINT
     # Each cell runs from its edge to just below the next.
     edges = [
         np.arange(first, stop + 1.0)
-        if is_read
+        if reads_every_point
         else whole_counts(stop - first + 1, ratio) + first - 1
         for first, stop, ratio in (
             (1, horizon - arms + 1, 1.004),
             (arms, arms + 1 if is_steady else horizon, 1.02),
         )
     ]
-    if not is_read:
+    if not reads_every_point:
         edges[1] = np.union1d(edges[1], edges[1][-1] + arms - edges[1])
     (fewest, most), (first, last) = ((x[:-1], x[1:] - 1) for x in edges)
 
     def bonus(count: jax.Array, t: jax.Array) -> jax.Array:
         return policy.arm_index(jnp.zeros(()), count, t, setting_of(policy, problem))
 
-    enclosure = None if is_read else Enclosure(bonus, 2, f"{type(policy).__name__}'s bonus")
+    enclosure = (
+        None if reads_every_point else Enclosure(bonus, 2, f"{type(policy).__name__}'s bonus")
+    )
     low, high = np.full((2, len(most)), [[np.inf], [-np.inf]])
     at_once = max(2**20 // len(most), 1)
     for row in range(0, len(first), at_once):
@@ -75,7 +77,10 @@ def bonus_ranges(policy: BonusPolicy, problem: Problem, counts: np.ndarray) -> n
 
 
 def blocks_of(problem: Problem, even: int) -> list[tuple[int, int]]:
-    """Ranges of t from K to T: `even` of equal length, the first cut by halves."""
+    """Split the rounds from K to T into blocks, and return each block's start and stop.
+
+    The ends are the multiples of T / `even`, and T / 2, T / 4 and so on.
+    """
     arms, horizon = problem.arms, problem.horizon
     ends = {horizon * k // even for k in range(even + 1)} | {horizon >> k for k in range(50)}
     return list(itertools.pairwise([arms, *sorted(end for end in ends if end > arms)]))

@@ -44,10 +44,11 @@ def certified_lower(
     mean_range: tuple[float, float] | None = None,
     confidence: float = 0.999,
 ) -> Certificate:
-    """A proved bound under the worst case of every policy with bandit feedback, and its prior.
+    """Return a proved lower bound on the worst case of every policy with bandit feedback.
 
-    It needs Gaussian or Bernoulli arms, and raises `bounds.NotApplicable` for others. `key` and
-    `confidence` matter only where simulations take part. The rest is as in `worst_case`.
+    The certificate also holds the prior that proves the bound. It needs Gaussian or Bernoulli arms,
+    and raises `bounds.NotApplicable` for others. `key` and `confidence` matter only where
+    simulations take part. The other arguments are as in `worst_case`.
     """
     problem = Problem.checked(arms, checked_horizon(horizon), sigma, rewards, gap_range, mean_range)
     return lower_certificate(g, problem, key, confidence)
@@ -84,7 +85,10 @@ def lower_certificate(g: Loss, problem: Problem, key: jax.Array, confidence: flo
 
 
 def _clear_of_jumps(g: G, sampled: Survey) -> Survey:
-    """The prior's means round its gaps, which must not carry them across a jump."""
+    """Move the sampled gaps slightly away from g's jumps.
+
+    A prior stores means, and rounding them must not carry a gap across a jump.
+    """
     gaps, jumps = sampled.gaps.copy(), sampled.jumps
     gaps[np.searchsorted(gaps, jumps)] += np.minimum(1e-15, 1e-3 * jumps) * [-1, 1]
     gaps = np.unique(gaps.clip(*sampled.gaps[[0, -1]]))
@@ -94,7 +98,11 @@ def _clear_of_jumps(g: G, sampled: Survey) -> Survey:
 def _on_envelopes(
     objective: Objective, problem: Problem, key: jax.Array, confidence: float
 ) -> Certificate:
-    """If no round is charged less than 0, a bound on the first few rounds is one on them all."""
+    """Return a lower bound for an objective, from its least loss over the rounds.
+
+    If no loss is negative, a bound on the first rounds also holds for the whole horizon, so a
+    shorter horizon is tried too.
+    """
     widest = problem.gap_range[1]
     require_free_at_zero(objective, problem.horizon, widest)
     horizons = np.unique(np.round(np.geomspace(1, problem.horizon, 64)))
@@ -122,7 +130,7 @@ def _on_envelopes(
 
 
 def _peak(sampled: Survey, gaps: np.ndarray, pulls: np.ndarray) -> tuple[float, float]:
-    """The gap and its loss at which the risk looks largest, from the pulls at some gaps."""
+    """Return the gap at which g times the interpolated `pulls` is largest, and g at that gap."""
     logs = np.interp(np.log(sampled.gaps), np.log(gaps), np.log(pulls + 1e-300))
     best = (sampled.values * np.exp(logs)).argmax()
     return float(sampled.gaps[best]), float(sampled.values[best])
@@ -133,6 +141,7 @@ def _prior_of_one_better(arms: int, gap: float) -> Prior:
 
 
 def _one_better(sampled: Survey, problem: Problem) -> Iterator[Certificate]:
+    """Yield the Bayes risks of priors in which one random arm is better than the rest."""
     arms, horizon, high = problem.arms, problem.horizon, problem.gap_range[1]
 
     def pulls(gap: float) -> float:
@@ -157,7 +166,11 @@ def _one_better(sampled: Survey, problem: Problem) -> Iterator[Certificate]:
 def _simulated(
     sampled: Survey, problem: Problem, key: jax.Array, confidence: float, to_beat: float
 ) -> Iterator[Certificate]:
-    """The same prior with whole Gaussian pulls. Other runs than the bound's choose the gap."""
+    """Yield a simulated bound for one better Gaussian arm, if it is likely to beat `to_beat`.
+
+    Unlike the formula, a simulation does not let the learner split a pull. Pilot runs choose the
+    gap, and fresh runs give the bound.
+    """
     arms, sigma = problem.arms, problem.sigma
     gaps = np.geomspace(_COARSE_GAP * sigma, _PLAIN_GAP * sigma, _CURVE_POINTS)
     split = [one_better.brownian_pulls(gap / sigma, arms, problem.horizon, 500) for gap in gaps]
@@ -189,7 +202,11 @@ def _simulated(
 
 
 def _one_raised(g: G, sampled: Survey, problem: Problem) -> Certificate:
-    """The first arm leads by `behind`, or one of the others is raised to lead it by `ahead`."""
+    """Return the Bayes risk of a prior in which another arm may overtake the first.
+
+    Either the first arm leads all others by `behind`, or one of them is raised by `span` and
+    leads.
+    """
     arms, horizon, (low, high) = problem.arms, problem.horizon, problem.gap_range
     stakes = np.geomspace(0.2 / horizon, 30, _STAKES)
     law_at, unit, widest = stopping.gaussian_law, problem.sigma, 30.0

@@ -1,7 +1,8 @@
-"""The least expected pulls of worse arms, if a random arm is better and both means are known.
+"""The least expected pulls of worse arms, when one arm, chosen at random, is better than the
+rest.
 
-The best rule pulls the arm that is most likely the better one. `separation` is the gap in units of
-sigma.
+Both means are known, so the best rule pulls the arm that is most likely to be the better one.
+`separation` is the gap in units of sigma.
 """
 
 import jax
@@ -16,7 +17,10 @@ _EXACT_ROUNDS = 4096
 
 
 def brownian_pulls(separation: float, arms: int, horizon: float, cells: int = 20_000) -> float:
-    """For a learner who may split a Gaussian pull at will. A lower Riemann sum."""
+    """Return a lower bound on those pulls for Gaussian arms, by a lower Riemann sum.
+
+    The learner is allowed to split a pull into fractions, which can only help it.
+    """
     time = separation**2 * horizon
     ends = min(40 * arms, time / 2 + 8 * time**0.5) * np.linspace(0, 1, cells + 1) ** 2
     areas = np.diff(np.expm1(-ends) - arms * np.expm1(-ends / arms))
@@ -26,7 +30,10 @@ def brownian_pulls(separation: float, arms: int, horizon: float, cells: int = 20
 
 
 def lattice_pulls(gap: float, arms: int, horizon: int) -> float:
-    """Exactly, for Bernoulli means (1 + gap) / 2 and (1 - gap) / 2, by a generating function."""
+    """Return the least expected pulls of worse arms for Bernoulli means (1 ± gap) / 2.
+
+    The value is exact, and is read from a generating function.
+    """
     size = 8 << horizon.bit_length()
     radius = 1e-14 ** (1 / size)
     z = radius * np.exp(-2j * np.pi * np.arange(size // 2 + 1) / size)
@@ -39,7 +46,10 @@ def lattice_pulls(gap: float, arms: int, horizon: int) -> float:
 
 
 def bernoulli_pulls(gap: float, arms: int, horizon: int) -> float:
-    """The same for any horizon. Past `_EXACT_ROUNDS`, the walk is embedded in a Brownian motion."""
+    """Return a lower bound on the pulls of worse Bernoulli arms, at any horizon.
+
+    Past `_EXACT_ROUNDS`, the random walk is embedded in a Brownian motion.
+    """
     pulls = lattice_pulls(gap, arms, min(horizon, _EXACT_ROUNDS))
     if horizon <= _EXACT_ROUNDS or gap > 0.9:
         return pulls
@@ -48,13 +58,15 @@ def bernoulli_pulls(gap: float, arms: int, horizon: int) -> float:
 
 
 def blind_pulls(arms: int, horizon: int) -> float:
-    """Even if one pull tells all, the better arm has to be found."""
+    """Return the pulls that are wasted in finding the better arm, even if one pull identifies
+    it.
+    """
     tried = min(horizon, arms)
     return tried * (1 - (tried + 1) / (2 * arms))
 
 
 class MostLikely(ScorePolicy):
-    """That rule for Gaussian arms whose two means are opposite."""
+    """The Bayes rule for Gaussian means m and -m: pull the arm with the largest sum of rewards."""
 
     def score_arms(self, statistics: ArmStatistics, noise: ArmNoise) -> jax.Array:
         return statistics.sums

@@ -1,8 +1,8 @@
 """The Lagrangian upper bound, and the search for its multiplier, which is called the price.
 
-The best arm's index lies in one of some ascending bins. Each round pays its bin's price, and a
-worse arm pays what g of its gap exceeds that by. Every price that does not rise gives a valid
-bound, so only `bound_at` has to be rigorous.
+The best arm's index lies in one of some ascending bins. Each round is charged its bin's price, and
+each pull of a worse arm is charged the amount by which g(gap) exceeds that price. Any price that
+does not rise from bin to bin gives a valid bound, so only `bound_at` has to be rigorous.
 """
 
 from typing import NamedTuple
@@ -17,10 +17,10 @@ _NEGLIGIBLE = 1e-18
 
 
 class Account(NamedTuple):
-    """Upper bounds on what is paid for, after one forced pull of each arm."""
+    """Upper bounds on the rounds and pulls that are charged, after one forced pull of each arm."""
 
     worse_arms: int
-    #: The rounds spent below every bin, and then in each.
+    #: The rounds in which the best arm's index is below all bins, and then those in each bin.
     rounds: np.ndarray
     #: `[cells]`, the largest g on each cell of gaps.
     peaks: np.ndarray
@@ -29,18 +29,23 @@ class Account(NamedTuple):
 
 
 def bound_at(account: Account, price: np.ndarray) -> float:
+    """Return the upper bound on the regret that this price gives."""
     paid = account.rounds @ np.append(account.peaks.max(), price)
     return float(paid + account.worse_arms * _excess(account, price).max())
 
 
 def _excess(account: Account, price: np.ndarray) -> np.ndarray:
+    """Return, for each cell of gaps, the loss of one worse arm that the price does not cover."""
     stop_if_abandoned()
     unpaid = np.maximum(account.peaks[:, None] - price.astype(account.peaks.dtype), 0)
     return account.peaks + np.einsum("cb,cb->c", account.pulls, unpaid)
 
 
 def good_price(account: Account, steps: int = 300) -> np.ndarray:
-    """Multiplicative weights on the cells, against the best price for each mixture of them."""
+    """Return a price that makes `bound_at` small.
+
+    Multiplicative weights on the cells of gaps play against the best price for each mixture.
+    """
     order = np.argsort(-account.peaks, kind="stable")
     # float32 takes half the time. It is precise enough once values are divided by the largest g.
     unit = account.peaks.max() or 1.0
@@ -55,7 +60,9 @@ def good_price(account: Account, steps: int = 300) -> np.ndarray:
     mixture, average = np.full(cells, 1 / cells), None
     best = np.full(bins, account.peaks[0])
     least = bound_at(account, best)
-    for step in range(steps if least > 0 else 0):
+    if not least > 0:
+        return unit * best.astype(float)
+    for step in range(steps):
         shares = np.float32(account.worse_arms * mixture[:, None])
         costs = before + np.cumsum(shares * after, axis=0)
         ending = np.bincount(costs.argmin(axis=1), layers, bins + 1)

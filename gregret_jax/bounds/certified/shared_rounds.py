@@ -1,7 +1,8 @@
 """The upper bound in which worse arms share only the rounds that the best arm leaves them.
 
-A pull at level x pays the price of the best arm's lowest index, raised by the share of rounds that
-the best arm takes to fall below x. Only the two laws are known, so their worst coupling is taken.
+A pull at level x is charged the price of the best arm's lowest index, scaled up for the rounds that
+the best arm uses before it falls below x. The lowest index and that time are known only by their
+separate laws, so the bound takes their worst coupling.
 """
 
 from typing import Any, NamedTuple
@@ -25,7 +26,10 @@ class Passages(NamedTuple):
 
 
 class _Bound:
-    """`account.pulls` counts those at each bin or above. Only a `stride` of 1 gives a proof."""
+    """The bound as a function of the price. It is a proof only with a `stride` of 1.
+
+    Here `account.pulls` counts the pulls in each bin or any higher one.
+    """
 
     def __init__(self, account: Account, passages: Passages, quantiles: int, stride: int) -> None:
         lowest, levels = passages.chances[-1], np.arange(len(passages.chances.T))[::-stride][::-1]
@@ -40,7 +44,7 @@ class _Bound:
         self._bins = np.minimum(bins, levels[:, None])
 
     def __call__(self, price: np.ndarray) -> float:
-        """`price` must not rise."""
+        """Return the bound for a price that does not rise from bin to bin."""
         worse_arms, rounds, peaks, _ = self._account
         # The part of a pull's loss that the multiplier does not cover, if the best arm is never
         # pulled. That is exact in the tails.
@@ -59,12 +63,17 @@ class _Bound:
 
 
 def least_bound(coarse: Account, fine: Account, passages: Passages, price: np.ndarray) -> float:
-    """`price` is good if worse arms may use every round. It is scaled and raised to suit."""
+    """Return the least bound found by scaling and flattening `price`.
+
+    `price` was tuned for the simpler bound in which worse arms may use every round.
+    """
     rough = _Bound(coarse, passages, _ROUGH_QUANTILES, _STRIDE)
     mean = coarse.rounds[1:] @ price / coarse.rounds.sum()
 
     def adjusted(x: np.ndarray) -> np.ndarray:
-        """`x` is the new mean over the old, and the share of it that does not vary."""
+        """Return the price with its mean scaled by `x[0]`, and a share `x[1]` of it made
+        constant.
+        """
         flat = np.clip(x[1], 0, 1)
         return abs(x[0]) * ((1 - flat) * price + flat * mean)
 

@@ -13,12 +13,13 @@ from scipy import special
 
 _STEPS, _SPACING, _MARGIN = 160, 0.12, 7.0
 
-#: From a number of pulls, the distribution functions of their log-likelihood ratio under each mean.
+#: Maps a number of pulls and points x to the CDF at x of the pulls' log-likelihood ratio, under the
+#: lower mean and under the higher.
 Law = Callable[[int, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def gaussian_law(separation: float) -> tuple[Law, float]:
-    """With the divergence of one pull."""
+    """Return the `Law` for Gaussian means `separation` sigmas apart, and one pull's divergence."""
 
     def law(pulls: int, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         spread = separation * math.sqrt(pulls)
@@ -28,7 +29,7 @@ def gaussian_law(separation: float) -> tuple[Law, float]:
 
 
 def bernoulli_law(separation: float) -> tuple[Law, float]:
-    """For the means (1 - separation) / 2 and (1 + separation) / 2."""
+    """Return the `Law` for Bernoulli means (1 ± separation) / 2, and one pull's divergence."""
     # Imported here, since it takes half a second.
     from scipy import stats
 
@@ -43,7 +44,11 @@ def bernoulli_law(separation: float) -> tuple[Law, float]:
 
 
 def least_costs(law: Law, divergence: float, horizon: int, stakes: np.ndarray) -> np.ndarray:
-    """For each stake. Rounds come in blocks that show their rewards early; the last are free."""
+    """Return a lower bound on the least expected cost, for each stake.
+
+    Rounds are grouped into blocks whose rewards are revealed early, and rounds after the last
+    block cost nothing. Both changes can only lower the cost.
+    """
     depth = math.log(max(stakes.max() * horizon, 1)) + _MARGIN
     rounds = min(horizon, math.ceil(3 * depth / divergence))
     block = -(-rounds // _STEPS)
@@ -60,9 +65,10 @@ def least_costs(law: Law, divergence: float, horizon: int, stakes: np.ndarray) -
 
 
 def _moves(law: Law, pulls: int, size: int) -> np.ndarray:
-    """The expectation of a function that is linear between the grid's ratios, as a matrix.
+    """Return the matrix that takes a function of the likelihood ratio to its mean after `pulls`.
 
-    It falls to 0 below the grid, and is level above it.
+    The function is linear between the grid's ratios, falls to 0 below the grid, and is constant
+    above it.
     """
     logs = _SPACING * np.arange(-size, size + 1)
     (low, high), ratios = law(pulls, logs), np.exp(logs)

@@ -27,6 +27,7 @@ _CONTENDING = 0.75
 def two_arm_bound(
     policy: Policy, sampled: Survey, problem: Problem, key: jax.Array, risk: float
 ) -> float:
+    """Return an upper bound on the worst case, which fails with a chance of at most `risk`."""
     horizon, (low, high) = problem.horizon, problem.gap_range
     if horizon > LONGEST_HORIZON:
         raise NotApplicable(f"on two arms it needs a horizon of at most {LONGEST_HORIZON:,}")
@@ -42,6 +43,7 @@ def two_arm_bound(
     each_risk = risk / (_STAGES * _GAPS * len(counts) * len(places))
 
     def bound(place: int) -> float:
+        """Return the bound over the instances in which arm `place` is the worse one."""
         # `[cells, counts]`: the chance that the worse arm reaches each count, as a normal quantile.
         quantiles, wanted = np.full((len(peaks), len(counts)), np.inf), np.diff(ends)
         for stage in range(_STAGES):

@@ -1,6 +1,5 @@
 """`certified_upper`: the least of the bounds that can be proved for a policy."""
 
-import contextlib
 import dataclasses
 from collections.abc import Iterator
 
@@ -44,7 +43,7 @@ def certified_upper(
     mean_range: tuple[float, float] | None = None,
     confidence: float = 0.999,
 ) -> Certificate:
-    """A proved bound on the policy's expected g-regret on every instance.
+    """Return a proved upper bound on the policy's expected g-regret, over all instances.
 
     It is computed for any bonus on Gaussian arms, a monotone one on Bernoulli arms, and any
     shift-invariant policy on two Gaussian arms. Otherwise it is the best theorem, and its `notes`
@@ -84,7 +83,10 @@ def upper_certificate(
 def _sharper(
     policy: Policy, g: G, sampled: Survey, problem: Problem, key: jax.Array, confidence: float
 ) -> Iterator[Certificate]:
-    """The theorems, and then a computed bound. The first hypothesis that fails ends the list."""
+    """Yield the theorems' bounds, and then any computed bounds.
+
+    The first hypothesis that fails raises `NotApplicable`, which ends the sequence.
+    """
     family = problem.family
     if not is_subgaussian(family.kind):
         raise NotApplicable("it needs Gaussian or Bernoulli arms")
@@ -100,11 +102,11 @@ def _sharper(
     has_index = (
         isinstance(policy, BonusPolicy) and plays_as(policy, BonusPolicy) and is_symmetric(policy)
     )
-    is_sum = has_index and is_normal and adds_its_bonus(policy, problem.arms, family)
+    adds_bonus = has_index and is_normal and adds_its_bonus(policy, problem.arms, family)
     if (
         isinstance(policy, BonusPolicy)
         and policy.monotone_bonus
-        and (is_sum if is_normal else has_index)
+        and (adds_bonus if is_normal else has_index)
     ):
         conditions = law + hypotheses.monotone_bonus(policy, problem)
         value = (gaussian_bound if is_normal else bernoulli_bound)(policy, sampled, problem)
@@ -112,12 +114,15 @@ def _sharper(
         return
     is_pair = is_normal and problem.arms == 2 and policy.shift_invariant
     if is_pair:
-        # If the horizon is too long for this method, a bonus still gets the bound that follows.
-        with contextlib.suppress(*[NotApplicable] * is_sum):
+        try:
             conditions = law + hypotheses.shift_invariance(policy, problem)
             value = two_arm_bound(policy, sampled, problem, key, 1 - confidence)
             yield Certificate(margin * value, _BY_LIKELIHOOD, confidence, conditions=conditions)
-    if isinstance(policy, BonusPolicy) and is_sum:
+        except NotApplicable:
+            # If the horizon is too long for this method, a bonus still gets the bound that follows.
+            if not adds_bonus:
+                raise
+    if isinstance(policy, BonusPolicy) and adds_bonus:
         value = any_bonus_bound(policy, sampled, problem)
         yield Certificate(margin * value, _BY_PRICE, conditions=law)
     elif not is_pair:

@@ -8,7 +8,7 @@ import numpy as np
 from gregret_jax._support import checks
 from gregret_jax._support.arrays import ArrayLike, Real, Values, as_real, is_traced
 from gregret_jax._support.errors import BadType, NotApplicable
-from gregret_jax.bounds.conditions import Condition, needs
+from gregret_jax.bounds.conditions import Condition, needs, only_where
 from gregret_jax.objectives.survey import require_zero_at_zero
 from gregret_jax.objectives.transforms import G, losses
 from gregret_jax.rewards.base import Bandit, check_bandit, is_subgaussian, largest_sigma
@@ -27,7 +27,7 @@ class Sizes(NamedTuple):
 
     @property
     def scale(self) -> np.ndarray:
-        """The gap that a policy can just resolve, at most 1."""
+        """The smallest gap that a policy can detect, sigma sqrt(K / T), capped at 1."""
         return np.minimum(self.sigma * np.sqrt(self.arms / self.horizon), 1.0)
 
 
@@ -46,7 +46,9 @@ def noise_level(sigma: ArrayLike) -> np.ndarray:
 
 
 def horizons(horizon: ArrayLike) -> np.ndarray:
-    """One horizon is a whole number. An array of them need not be, so that it can span a plot."""
+    """Check a horizon. A single one must be whole; an array need not be, so that it can be
+    plotted.
+    """
     if np.ndim(horizon) == 0:
         return np.array(checks.whole_number("horizon", horizon, 1, checks.MAX_HORIZON), float)
     array = concrete("horizon", horizon)
@@ -64,7 +66,11 @@ def sizes(arms: ArrayLike, horizon: ArrayLike, sigma: ArrayLike) -> Sizes:
 
 
 def assumed_sigma(of_policy: ArrayLike | None, of_noise: ArrayLike) -> tuple[np.ndarray, Condition]:
-    """The sigma in an upper bound. Noise is subgaussian for any constant above its own too."""
+    """Return the policy's sigma, or else the noise's, and the condition that it is large enough.
+
+    An upper bound may use the policy's sigma, since noise is also subgaussian with any constant
+    above its own.
+    """
     noise = concrete("sigma", of_noise)
     assumed = noise if of_policy is None else noise_level(of_policy)
     checks.broadcast_batches(policy=assumed.shape, noise=noise.shape)
@@ -72,8 +78,8 @@ def assumed_sigma(of_policy: ArrayLike | None, of_noise: ArrayLike) -> tuple[np.
     return assumed, needs(assumed >= noise, message, assumed, noise)
 
 
-def has_a_constant(bandit: Bandit) -> Condition:
-    """The condition that its rewards are subgaussian with the constant sigma."""
+def needs_subgaussian(bandit: Bandit) -> Condition:
+    """Return the condition that the bandit's rewards are subgaussian with the constant sigma."""
     name = type(bandit).__name__
     if is_subgaussian(type(bandit)):
         return needs_its_law(bandit)
@@ -84,19 +90,19 @@ def has_a_constant(bandit: Bandit) -> Condition:
 
 
 def needs_its_law(bandit: Bandit) -> Condition:
-    """The condition that a user's family passes the test of its law."""
+    """Return the condition that a user's family passes the test of its declared reward law."""
     fault = law_fault(bandit)
     return needs(fault is None, fault or "")
 
 
 def subgaussian_constant(bandit: Bandit) -> Real:
-    if failure := has_a_constant(bandit).failure:
+    if failure := needs_subgaussian(bandit).failure:
         raise NotApplicable(failure)
     return largest_sigma(bandit)
 
 
 def log_bar(x: Values) -> np.ndarray:
-    """max(1, log x)."""
+    """Return max(1, log x)."""
     return np.log(np.maximum(x, np.e))
 
 
@@ -109,12 +115,12 @@ def instance_gaps(bandit: Bandit) -> np.ndarray:
 
 
 def smallest_gap(gaps: np.ndarray) -> np.ndarray:
-    """The least positive gap, or 1 where every arm is best."""
+    """Return the least positive gap, or 1 where every arm is best."""
     return np.where(gaps.any(axis=-1), np.where(gaps > 0, gaps, np.inf).min(axis=-1), 1.0)
 
 
 def instance_losses(bandit: Bandit, g: G) -> tuple[np.ndarray, np.ndarray]:
-    """An instance's gaps and their losses, of one shape."""
+    """Return a bandit's gaps and g at each of them, broadcast to one shape."""
     check_bandit(bandit)
     require_zero_at_zero(g)
     gaps = instance_gaps(bandit)
@@ -126,7 +132,10 @@ def instance_losses(bandit: Bandit, g: G) -> tuple[np.ndarray, np.ndarray]:
 def pulls_by_arm(
     gaps: np.ndarray, pulls: Callable[..., Values], **arguments: ArrayLike
 ) -> np.ndarray:
-    """`pulls(gap, **arguments)`, `[*batch, arms]`. A best arm's entry is finite and meaningless."""
+    """Return `pulls(gap, **arguments)` for each arm, as `[*batch, arms]`.
+
+    The entry of a best arm is finite but meaningless.
+    """
     shapes = {name: np.shape(value) for name, value in arguments.items()}
     checks.broadcast_batches(bandit=gaps.shape[:-1], **shapes)
     by_arm = {name: np.asarray(value)[..., None] for name, value in arguments.items()}
@@ -136,9 +145,25 @@ def pulls_by_arm(
 def charge_pulls(
     bandit: Bandit, g: G, pulls: Callable[..., Values], **arguments: ArrayLike
 ) -> np.ndarray:
-    """The g-regret bound that a bound on each worse arm's pulls gives."""
+    """Return the sum over the arms of g(gap) times `pulls`, a bound on a worse arm's pulls."""
     gaps, values = instance_losses(bandit, g)
     return (values * pulls_by_arm(gaps, pulls, **arguments)).sum(axis=-1)
+
+
+def bound_on_instance(
+    bandit: Bandit,
+    g: G,
+    pulls: Callable[..., Values],
+    covered: Condition,
+    horizon: ArrayLike,
+    sigma: ArrayLike | None,
+    **parameters: ArrayLike,
+) -> Values:
+    """Return `charge_pulls` where `covered` holds and the policy's `sigma` is large enough."""
+    instance_gaps(bandit)
+    sigma, sigma_suffices = assumed_sigma(sigma, subgaussian_constant(bandit))
+    bound = charge_pulls(bandit, g, pulls, horizon=horizons(horizon), sigma=sigma, **parameters)
+    return only_where(bound, covered, sigma_suffices)
 
 
 def require_non_negative(gaps: np.ndarray, values: np.ndarray) -> None:

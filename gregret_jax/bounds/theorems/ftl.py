@@ -21,7 +21,7 @@ def has_equal_gaps(gaps: np.ndarray) -> Condition:
 
 
 def _union_factor(arms: Values, independent: bool) -> Values:
-    """c in the bound c sigma^2 / gap^2 on the mistakes after round 1."""
+    """Return c in the bound c sigma^2 / gap^2 on the mistakes after round 1."""
     return (4 if independent else 8) * (1 + np.log(arms - 1))
 
 
@@ -47,9 +47,11 @@ def dp_theorem_2(
         factor = 2 * (1 + np.cbrt(total)) ** 3
     else:
         factor = 8 * (2 + np.log(arms - 1)) if printed else _union_factor(arms, independent)
-    mistakes = (not printed) + factor * (
-        common.subgaussian_constant(bandit) / common.smallest_gap(gaps)
-    ) ** 2
+    first_round = 0 if printed else 1
+    mistakes = (
+        first_round
+        + factor * (common.subgaussian_constant(bandit) / common.smallest_gap(gaps)) ** 2
+    )
     return only_where(values.max(axis=-1) * mistakes, has_equal_gaps(gaps))
 
 
@@ -74,7 +76,10 @@ def dp_theorem_3(
 
 
 def each_against_the_best(bandit: Bandit, g: G) -> Values:
-    """Any gaps: an arm leads only while it is ahead of the best, so Theorem 2 for K = 2 holds."""
+    """Return FTL's bound for any gaps, by applying Theorem 2 with K = 2 to each worse arm.
+
+    That is valid because an arm can lead only while it is ahead of the best arm.
+    """
     common.instance_gaps(bandit)
     return only_where(
         common.charge_pulls(

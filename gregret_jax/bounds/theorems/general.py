@@ -1,7 +1,7 @@
 """Worst-case bounds for any g >= 0, derived in docs/proofs.md.
 
-They are computed on cells over which g is enclosed, and every term is rounded upwards. So the cells
-can loosen a bound, but cannot make it false.
+The gaps are split into intervals, called cells. g is bounded on each by interval arithmetic, and
+every term is rounded upwards. So the cells can loosen a bound, but cannot make it false.
 """
 
 import math
@@ -17,7 +17,7 @@ from gregret_jax.bounds.theorems.common import Sizes, require_non_negative
 from gregret_jax.objectives.survey import RESOLUTION, Survey, require_zero_at_zero, survey
 from gregret_jax.objectives.transforms import G, Transform, batch_shape
 
-#: Each entry takes some milliseconds.
+#: The largest batch of bounds, since each entry takes some milliseconds.
 MAX_BATCH = 50_000
 _GRID_POINTS = 20_000
 # Gaps under this share of sigma sqrt(K / T) cost too little to need fine cells.
@@ -29,9 +29,9 @@ class Cells(NamedTuple):
     """Intervals that cover [0, 1], ascending from the one that starts at 0."""
 
     left: np.ndarray
-    #: The largest g on each.
+    #: An upper bound on g in each interval.
     peak: np.ndarray
-    #: The largest g up to each one's right end.
+    #: An upper bound on g from 0 to the right end of each interval.
     envelope: np.ndarray
 
     @classmethod
@@ -41,7 +41,7 @@ class Cells(NamedTuple):
 
 
 def over_surveys(g: G, size: Sizes, bound: Callable[..., float], *parameters: Values) -> np.ndarray:
-    """`bound(g, survey, size, *parameters)` for each entry of the batch that they all span."""
+    """Return `bound(g, survey, size, *parameters)` for each entry of the arguments' joint batch."""
     require_zero_at_zero(g)
     own_batch = batch_shape(g)
     if own_batch and not isinstance(g, Transform):
@@ -67,7 +67,7 @@ def over_surveys(g: G, size: Sizes, bound: Callable[..., float], *parameters: Va
 
 
 def over_cells(g: G, size: Sizes, bound: Callable[..., float], *parameters: Values) -> np.ndarray:
-    """`bound(cells, size, *parameters)` for each entry."""
+    """Return `bound(cells, size, *parameters)` for each entry of the arguments' joint batch."""
 
     def on_cells(g: G, sampled: Survey, size: Sizes, *parameters: float) -> float:
         fine_from = float(_FINE_FROM * size.scale)
@@ -78,16 +78,18 @@ def over_cells(g: G, size: Sizes, bound: Callable[..., float], *parameters: Valu
 
 
 def every_round(g: G, size: Sizes) -> np.ndarray:
-    """T max g."""
+    """Return the trivial bound T max g, which charges the largest loss in every round."""
     return over_surveys(g, size, lambda _, sampled, size: size.horizon * sampled.tops.max())
 
 
 def from_pull_bound(
     g: G, size: Sizes, pulls: Callable[..., Values], constant: Values
 ) -> np.ndarray:
-    """The min over d of T G(d) + (K-1) sup over x > d of g(x) n(x).
+    """Return the worst-case bound that follows from a bound n(x) on the pulls of an arm with gap
+    x.
 
-    n(x) = `pulls(x, horizon, sigma, constant)` must not rise with x.
+    It is the min over d of T G(d) + (K-1) sup over x > d of g(x) n(x), where G(d) is the largest
+    g up to d. n(x) = `pulls(x, horizon, sigma, constant)` must not rise with x.
     """
 
     def least(cells: Cells, size: Sizes, constant: float) -> float:
@@ -99,7 +101,7 @@ def from_pull_bound(
 
 
 def from_regret_bound(g: G, size: Sizes, regret: Values) -> np.ndarray:
-    """T h(B / T), for a bound B on the ordinary regret."""
+    """Return T h(B / T), where B bounds the ordinary regret and h is g's concave majorant."""
 
     def through_majorant(cells: Cells, size: Sizes, regret: float) -> float:
         return size.horizon * concave_majorant(cells.left, cells.peak, regret / size.horizon)
@@ -112,10 +114,10 @@ def suffix_maxima(values: np.ndarray) -> np.ndarray:
 
 
 def concave_majorant(gaps: np.ndarray, values: np.ndarray, at: Values) -> Values:
-    """The least concave non-decreasing function above the points on the last axis, at `at`.
+    """Evaluate at `at` the least concave non-decreasing function above the points (gap, value).
 
-    It is the lowest of the rising lines above them. Every slope gives a valid line, so the
-    bisection's error is on the safe side.
+    The points lie along the last axis. The result is the lowest rising line above them, found by
+    bisection on its slope. Every slope gives a valid line, so any error is upwards.
     """
     at = np.asarray(at)[..., None]
     gaps = np.broadcast_to(gaps, np.broadcast_shapes(gaps.shape, values.shape, at.shape))

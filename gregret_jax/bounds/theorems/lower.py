@@ -65,7 +65,11 @@ def mm_theorem_4_lambert(
 def _sup_over_pairs(
     g: G, size: Sizes, share_of_rounds: Callable[[np.ndarray], np.ndarray]
 ) -> np.ndarray:
-    """Every D gives a valid bound, so sampling g can only loosen the result."""
+    """Return the sup over D of g(D/2) T `share_of_rounds(z)`, with z as in `mm_theorem_4`.
+
+    Every D gives a valid lower bound, so trying only sampled gaps can loosen it but not break
+    it.
+    """
 
     def sup(g: G, sampled: Survey, size: Sizes) -> float:
         usable = (sampled.gaps <= 0.5) & (sampled.gaps > 1e-100)
@@ -105,7 +109,8 @@ def mm_corollary_5(
     variance = (arms - 1) * sigma**2
     log_z = np.log(horizon / (16 * variance))
     # Multiplied out, since the threshold overflows near alpha = 2.
-    is_power = (alpha < 2) & ((log_z + printed * np.log(4)) * (2 - alpha) >= alpha)
+    shifted = log_z + np.log(4) if printed else log_z
+    is_power = (alpha < 2) & (shifted * (2 - alpha) >= alpha)
     a = np.where(is_power, alpha, 1.0)
     power = (variance / np.e) ** (a / 2) * horizon ** (1 - a / 2) / (2 ** (3 - a) * (2 - a))
     logarithm = variance * 0.5**alpha * (1 + log_z)

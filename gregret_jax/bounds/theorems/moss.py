@@ -42,7 +42,7 @@ def mm_theorem_6(
 
 
 def _logarithmic(alpha: Values, size: Sizes) -> np.ndarray:
-    """The four bounds of docs/proofs.md for alpha >= 2, less K, on a new first axis."""
+    """Return the four bounds of docs/proofs.md for alpha >= 2, minus K, along a new first axis."""
     arms, horizon, sigma = size
     variance = arms * sigma**2
     ratio = horizon / variance
@@ -85,7 +85,11 @@ def _least_over_splits(g: G, sampled: Survey, size: Sizes) -> float:
 
 
 def _at_each_split(g: G, sampled: Survey, size: Sizes) -> tuple[np.ndarray, np.ndarray]:
-    """The splits from sqrt(60 K sigma^2 / T) up to 1, and the bound that each gives."""
+    """Return the gaps that may split near arms from far ones, and the bound that each split
+    gives.
+
+    The splits run from sqrt(60 K sigma^2 / T) up to 1.
+    """
     arms, horizon, sigma = size
     tail = min(60 * arms * sigma**2 / horizon, 1.0)
     cells = Cells.of(g, sampled, np.sqrt(tail))

@@ -18,7 +18,7 @@ from gregret_jax.rewards import Bandit
 
 
 def _constants(alpha: Values) -> tuple[Values, Values, Values]:
-    """C, C' and C'' of docs/proofs.md."""
+    """Return the constants C, C' and C'' of docs/proofs.md."""
     peeling = 8 * (1 + alpha) ** 1.5 / (alpha**2 * np.log1p(alpha))
     exploring = 40 * alpha + 0.5
     rest = 2 * peeling + 1 + 32 / alpha**2
@@ -26,7 +26,7 @@ def _constants(alpha: Values) -> tuple[Values, Values, Values]:
 
 
 def _minimax_constant(alpha: Values) -> Values:
-    """The min of x + (C log(2 x^2) + C') / x. Any x from e / sqrt(2) on is valid."""
+    """Return the min of x + (C log(2 x^2) + C') / x. Any x >= e / sqrt(2) gives a valid bound."""
     leading, rest, _ = _constants(alpha)
     square = 10 * leading + rest
     # The stationary point is a fixed point of this contraction.
@@ -80,13 +80,13 @@ def dp_theorem_4(
     """
     gaps, horizon = common.instance_gaps(bandit), common.horizons(horizon)
     alpha, covered = _checked(alpha, printed)
-    sigma, cautious = common.assumed_sigma(sigma, common.subgaussian_constant(bandit))
+    sigma, sigma_suffices = common.assumed_sigma(sigma, common.subgaussian_constant(bandit))
     bound = _on_gaps(gaps, horizon, sigma, alpha, printed)
     if g is not None:
         if printed:
             raise BadValue("the printed form is for the ordinary regret; leave out g or printed")
         bound = horizon * concave_majorant(*common.instance_losses(bandit, g), bound / horizon)
-    return only_where(bound, covered, cautious)
+    return only_where(bound, covered, sigma_suffices)
 
 
 def dp_theorem_4_minimax(

@@ -1,4 +1,4 @@
-"""Limits of g-regret / log T. Times log T they are no bound at any finite T."""
+"""Limits of g-regret / log T as T grows. A limit times log T is not a bound at any finite T."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ def asymptotic_rate(bandit: Bandit, g: G) -> Values:
     """The least liminf of R_g / log T of a consistent policy with bandit feedback.
 
     It is Lai and Robbins's sum of g(gap) / KL(arm, best arm), with the rewards' own divergence.
-    Times log T it is no bound at any finite T.
+    Multiplied by log T, it is not a bound at any finite T.
     """
     gaps, values = instance_losses(bandit, g)
     means = np.asarray(bandit.means, np.float64)

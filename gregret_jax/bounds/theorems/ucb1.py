@@ -17,6 +17,7 @@ def _pulls(gap: Values, horizon: Values, sigma: Values, a: Values) -> Values:
 
 
 def _checked(a: ArrayLike) -> tuple[np.ndarray, Condition]:
+    """Return `a`, with a harmless value where it is not above 2, and the condition that it is."""
     a = common.parameter("a", a)
     return np.where(a > 2, a, 4.0), needs(a > 2, "needs a > 2, got {:g}", a)
 
@@ -29,12 +30,12 @@ def mm_lemma_1(
     C(a) = 2 r + 2 r^2 / log((a + 2) / 4), with r = (a + 2) / (a - 2). `sigma` is the policy's.
     """
     gaps, horizon = common.instance_gaps(bandit), common.horizons(horizon)
-    (a, explores), (sigma, cautious) = (
+    (a, explores), (sigma, sigma_suffices) = (
         _checked(a),
         common.assumed_sigma(sigma, common.subgaussian_constant(bandit)),
     )
     pulls = common.pulls_by_arm(gaps, _pulls, horizon=horizon, sigma=sigma, a=a)
-    by_arm = (each._replace(holds=each.holds[..., None]) for each in (explores, cautious))
+    by_arm = (each._replace(holds=each.holds[..., None]) for each in (explores, sigma_suffices))
     return only_where(np.where(gaps > 0, pulls, horizon[..., None]), *by_arm)
 
 
@@ -47,15 +48,8 @@ def mm_theorem_3(
     sigma: ArrayLike | None = None,
 ) -> Values:
     """UCB1's g-regret on one instance: the sum of g(gap) times the pulls of `mm_lemma_1`."""
-    common.instance_gaps(bandit)
-    (a, explores), (sigma, cautious) = (
-        _checked(a),
-        common.assumed_sigma(sigma, common.subgaussian_constant(bandit)),
-    )
-    bound = common.charge_pulls(
-        bandit, g, _pulls, horizon=common.horizons(horizon), sigma=sigma, a=a
-    )
-    return only_where(bound, explores, cautious)
+    a, explores = _checked(a)
+    return common.bound_on_instance(bandit, g, _pulls, explores, horizon, sigma, a=a)
 
 
 def ucb1_general(

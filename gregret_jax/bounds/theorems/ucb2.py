@@ -4,7 +4,6 @@ After the supplement to Degenne and Perchet, "Anytime optimal algorithms in stoc
 bandits", rescaled from sigma = 1/2. Each is a sum of bounds on pulls, so it holds for any g >= 0.
 """
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -22,14 +21,19 @@ _LARGEST_ALPHA = 1.3656
 _SMALLEST_ALPHA = 1e-12
 
 
-def proved_alpha(alpha: ArrayLike) -> tuple[np.ndarray, Condition]:
+def _checked_alpha(alpha: ArrayLike, rule: str, holds: Callable) -> tuple[np.ndarray, Condition]:
+    """Return alpha, with a harmless value where `holds` fails, and that condition."""
     alpha = common.parameter("alpha", alpha)
-    covered = (alpha >= _SMALLEST_ALPHA) & (alpha <= _LARGEST_ALPHA)
-    message = "needs 1e-12 <= alpha <= 1.3656, got {:g}"
-    return np.where(covered, alpha, 0.5), needs(covered, message, alpha)
+    covered = (alpha >= _SMALLEST_ALPHA) & holds(alpha)
+    return np.where(covered, alpha, 0.5), needs(covered, f"needs {rule}, got {{:g}}", alpha)
+
+
+def proved_alpha(alpha: ArrayLike) -> tuple[np.ndarray, Condition]:
+    return _checked_alpha(alpha, "1e-12 <= alpha <= 1.3656", lambda x: x <= _LARGEST_ALPHA)
 
 
 def _shape(gap: Values, horizon: Values, sigma: Values, factor: Values, constant: Values) -> Values:
+    """Return the form that all these bounds on an arm's pulls share, with its two constants."""
     resolution = (2 * sigma / gap) ** 2
     return resolution * (factor * common.log_bar(2 * np.e * horizon / resolution) / 2 + constant)
 
@@ -58,30 +62,6 @@ def _printed_epoch_pulls(gap: Values, horizon: Values, sigma: Values, alpha: Val
     return _shape(gap, horizon, sigma, base * (1 + 4 * alpha), 1 + base * np.e / alpha**2 + tail)
 
 
-def _printed_alpha(alpha: ArrayLike, rule: str, holds: Callable) -> tuple[np.ndarray, Condition]:
-    alpha = common.parameter("alpha", alpha)
-    covered = (alpha >= _SMALLEST_ALPHA) & holds(alpha)
-    return np.where(covered, alpha, 0.5), needs(covered, f"needs {rule}, got {{:g}}", alpha)
-
-
-def _on_instance(
-    bandit: Bandit,
-    g: G,
-    horizon: ArrayLike,
-    sigma: ArrayLike | None,
-    pulls: Callable[..., Values],
-    checked_alpha: tuple[np.ndarray, Condition],
-) -> Values:
-    common.instance_gaps(bandit)
-    (alpha, covered), (sigma, cautious) = (
-        checked_alpha,
-        common.assumed_sigma(sigma, common.subgaussian_constant(bandit)),
-    )
-    horizon = common.horizons(horizon)
-    bound = common.charge_pulls(bandit, g, pulls, horizon=horizon, sigma=sigma, alpha=alpha)
-    return only_where(bound, covered, cautious)
-
-
 def dp_lemma_1(
     bandit: Bandit,
     g: G = Identity(),
@@ -96,10 +76,12 @@ def dp_lemma_1(
     The printed form has the factor (1 + alpha) (1 + 4 alpha) and the constant of Auer, Cesa-Bianchi
     and Fischer, for alpha < 1. `sigma` is the policy's.
     """
-    bound = functools.partial(_on_instance, bandit, g, horizon, sigma)
     if printed:
-        return bound(_printed_epoch_pulls, _printed_alpha(alpha, "0 < alpha < 1", lambda x: x < 1))
-    return bound(_epoch_pulls, proved_alpha(alpha))
+        alpha, covered = _checked_alpha(alpha, "0 < alpha < 1", lambda x: x < 1)
+    else:
+        alpha, covered = proved_alpha(alpha)
+    pulls = _printed_epoch_pulls if printed else _epoch_pulls
+    return common.bound_on_instance(bandit, g, pulls, covered, horizon, sigma, alpha=alpha)
 
 
 def dp_theorem_1(
@@ -116,11 +98,12 @@ def dp_theorem_1(
     n(x) = 1 + (2 sigma / x)^2 ((1 + 80 alpha) max(1, log(e T x^2 / (2 sigma^2))) / 2 + C(alpha)).
     The printed constant is negative just below alpha = 1. `sigma` is the policy's.
     """
-    bound = functools.partial(_on_instance, bandit, g, horizon, sigma)
     if printed:
-        finite = _printed_alpha(alpha, "alpha above 0 and other than 1", lambda x: x != 1)
-        return bound(_printed_single_pulls, finite)
-    return bound(_single_pulls, proved_alpha(alpha))
+        alpha, covered = _checked_alpha(alpha, "alpha above 0 and other than 1", lambda x: x != 1)
+    else:
+        alpha, covered = proved_alpha(alpha)
+    pulls = _printed_single_pulls if printed else _single_pulls
+    return common.bound_on_instance(bandit, g, pulls, covered, horizon, sigma, alpha=alpha)
 
 
 def ucb2_general(
