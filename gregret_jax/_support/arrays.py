@@ -1,4 +1,4 @@
-"""Concrete values are computed in NumPy float64; traced ones stay in JAX."""
+"""Array helpers. Concrete values are computed in NumPy float64, and traced ones stay in JAX."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -51,7 +51,7 @@ class PerArm(np.lib.mixins.NDArrayOperatorsMixin):
 
 
 class StaticPerArm(PerArm):
-    """The same as a hashable leaf, for a static field."""
+    """A `PerArm` that is a hashable leaf, for use in a static field."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, PerArm) and np.array_equal(self.values, other.values)
@@ -90,15 +90,16 @@ def working_float() -> np.dtype:
 
 
 def array_size(name: str, shape: Sequence[int], most: int = MAX_NUMBERS) -> None:
+    """Raise if an array of this shape would hold more than `most` numbers."""
     if (size := math.prod(shape)) > most:
-        parts = f"{' x '.join(f'{length:,}' for length in shape)} = " * (len(shape) > 1)
+        parts = f"{' x '.join(f'{length:,}' for length in shape)} = " if len(shape) > 1 else ""
         raise BadValue(
             f"{name} would hold {parts}{size:,} numbers, past the limit of {most:,}; split it"
         )
 
 
 def _outline(value: Any) -> list[int]:
-    """The shape that an array of this would have, found without building one."""
+    """Return the shape that `np.array(value)` would have, without building the array."""
     shape: list[int] = []
     # NumPy itself refuses more than 64 axes.
     while isinstance(value, list | tuple | range) and len(value) and len(shape) <= 64:
@@ -108,7 +109,7 @@ def _outline(value: Any) -> list[int]:
 
 
 def as_floats(name: str, value: Any) -> Array:
-    """`value` as a float array that keeps its precision and shares no memory with the caller."""
+    """Return `value` as a float array that keeps its precision and shares no memory with it."""
     if isinstance(value, PerArm):
         raise BadType(f"{name} cannot be per_arm here; pass one number, or an array for a batch")
     if is_traced(value):
@@ -154,7 +155,7 @@ def detach(tree: Tree) -> Tree:
 
 
 def refuse_derivative(tree: Tree, message: str) -> Tree:
-    """The identity on `tree`, which raises if it is differentiated."""
+    """Return `tree` unchanged, but raise `message` if JAX differentiates through it."""
 
     @jax.custom_jvp
     def guard(leaf: jax.Array) -> jax.Array:
@@ -168,14 +169,14 @@ def refuse_derivative(tree: Tree, message: str) -> Tree:
 
 
 def once_differentiable(array: jax.Array, message: str) -> jax.Array:
-    """The identity, which raises if it is differentiated twice."""
+    """Return `array` unchanged, but raise `message` if JAX differentiates through it twice."""
     guard = jax.custom_jvp(lambda x: x)
     guard.defjvp(lambda primals, tangents: (refuse_derivative(primals[0], message), tangents[0]))
     return guard(array)
 
 
 def over_axis(axis: int, function: Callable, *arguments: Any) -> Any:
-    """`function` mapped over axis 0 or -1 of its results, and of all arguments but scalars."""
+    """Map `function` over axis 0 or -1 of its results, and of all arguments but scalars."""
     leaves, structure = jax.tree.flatten(arguments)
     axes = [axis if jnp.ndim(leaf) else None for leaf in leaves]
     size = next(leaf.shape[axis] for leaf in leaves if jnp.ndim(leaf))
@@ -193,7 +194,7 @@ def over_axis(axis: int, function: Callable, *arguments: Any) -> Any:
 
 
 def elementwise(function: Callable, *arguments: Any) -> Any:
-    """A function of single numbers, applied to arrays that broadcast."""
+    """Apply a function of scalars to arrays that broadcast against each other."""
     shape = jnp.broadcast_shapes(*map(jnp.shape, jax.tree.leaves(arguments)))
     for _ in shape:
         function = jax.vmap(function)

@@ -1,4 +1,4 @@
-"""Work in other threads, which the caller can leave behind at Ctrl-C."""
+"""Run work in another thread, so that Ctrl-C need not wait for it."""
 
 import concurrent.futures
 import contextlib
@@ -11,16 +11,17 @@ import jax
 from gregret_jax._support.settings import call_ended, with_present_settings
 
 _Result = TypeVar("_Result")
-#: How often a thread that waits reports its progress.
+#: The seconds between progress reports while a thread waits for a result.
 POLL_SECONDS = 0.1
 
 
 def in_background(
     work: Callable[..., _Result], *arguments: Any
 ) -> concurrent.futures.Future[_Result]:
-    """Return the future of `work`, which runs with the caller's JAX settings, as part of its call.
+    """Start `work` in a thread with the caller's JAX settings, and return its future.
 
-    Without jit it is done at once, where a debugger can stop.
+    The thread can tell when the caller's call has ended. With jit disabled, the work runs at
+    once in the calling thread, where a debugger can stop in it.
     """
     future, settled = concurrent.futures.Future[_Result](), with_present_settings(work)
 
@@ -41,7 +42,10 @@ def in_background(
 
 
 def compiling_once(jitted: Callable) -> Callable:
-    """Threads that come during the first call wait for it. JAX would compile for each of them."""
+    """Wrap a jitted function so that other threads wait during its first call.
+
+    Otherwise JAX would compile it once for each of them.
+    """
     lock, is_compiled = threading.RLock(), threading.Event()
 
     def call(*arguments: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Know Python code that cannot be traced by its bytecode, and by every value that it names."""
+"""Identify Python code that cannot be traced, by its bytecode and every value that it refers to."""
 
 import dis
 import functools
@@ -12,12 +12,12 @@ from typing import Any
 
 # Code from these packages is known by its name alone.
 _LIBRARIES = {*sys.stdlib_module_names, "gregret_jax", "equinox", "jax", "numpy", "pandas", "scipy"}
-# Pickle refuses these, or writes their names alone.
+# Pickle either refuses these or records only their names, so the wrapped function is used.
 _WRAPPERS = property, staticmethod, classmethod, type(functools.cache(len))
 
 
 def bytecode_digest(thing: Any) -> str:
-    """A digest of an object and all the code and data behind it. Comments do not enter it.
+    """Return a digest of an object and all the code and data behind it, ignoring comments.
 
     If some part cannot be read, the digest is new each time, and so matches nothing.
     """
@@ -65,7 +65,7 @@ def _is_hidden(name: str) -> bool:
 
 
 def _names_in(code: types.CodeType) -> list[str]:
-    """The global names that a function may read, also in the functions inside it."""
+    """Return the global names that a function, or any function inside it, may read."""
     inner = (x for x in code.co_consts if isinstance(x, types.CodeType))
     own = (x.argval for x in dis.get_instructions(code) if x.opname == "LOAD_GLOBAL")
     return [*own, *(name for each in inner for name in _names_in(each))]

@@ -1,6 +1,8 @@
-"""The one rule for a user's classes: what is known of a class lapses if a subclass rewrites it.
+"""Decide what is still known of a user's subclass, given the members that it overrides.
 
-Policies, families and objectives all ask `rewritten`, so no list of methods can leave one out.
+What is known of a class lapses if a subclass rewrites a method. Policies, families and
+objectives all ask `rewritten`, which compares every member, so no hand-kept list can leave one
+out.
 """
 
 import dataclasses
@@ -10,14 +12,14 @@ from typing import Any
 _DESCRIPTIONS = {"check_size", "quantity", "supported_rewards", "_abc_impl"}
 #: What a policy can declare of its formulas.
 DECLARATIONS = {"shift_invariant", "symmetric", "monotone_bonus", "monotone_index"}
-# The other special methods only build, print or compare an instance.
+# The special methods that affect results. The others only build, print or compare an instance.
 _SPECIAL_FORMULAS = {"__call__", "__getattribute__"}
 
 
 def rewritten(kind: type, base: type) -> set[str]:
-    """The methods and properties of `base`, private ones too, that its subclass `kind` replaces.
+    """Return the methods and properties of `base`, private ones too, that `kind` overrides.
 
-    Filling in an abstract method is not rewriting. Writing one that `base` leaves as None is.
+    Implementing an abstract method does not count. Defining one that `base` leaves as None does.
     """
     return {
         name
@@ -27,20 +29,20 @@ def rewritten(kind: type, base: type) -> set[str]:
 
 
 def rewritten_since(kind: type, name: str) -> set[str]:
-    """What `kind` rewrites of the parents from which it inherits this member."""
+    """Return the methods that `kind` overrides in the parents from which it inherits `name`."""
     parents = (base for base in kind.__bases__ if owner(kind, name) in base.__mro__)
     return {method for parent in parents for method in rewritten(kind, parent)}
 
 
 def as_built_in(kind: type) -> type | None:
-    """The library's class that `kind` is or extends, or None if it replaces any of its members."""
+    """Return the built-in class that `kind` is or extends, or None if it overrides any member."""
     base = next((base for base in kind.__mro__ if _is_ours(base)), None)
     # A new default for a field changes nothing, since the theorems read the field's value.
     return base if base and _replaced(kind, base).keys() <= _field_names(base) else None
 
 
 def _replaced(kind: type, base: type) -> dict[str, tuple[Any, Any]]:
-    """The old and the new value of each member of `base` that `kind` has otherwise."""
+    """Return the old and the new value of each member of `base` that differs in `kind`."""
     old, new = (
         {name: x for each in reversed(top.__mro__) for name, x in vars(each).items()}
         for top in (base, kind)
@@ -58,23 +60,26 @@ def _replaced(kind: type, base: type) -> dict[str, tuple[Any, Any]]:
 
 
 def keeps(kind: type, base: type, *methods: str) -> bool:
-    """Whether `kind` has these methods as `base` has them."""
+    """Return whether `kind` inherits these methods from `base` unchanged."""
     return all(getattr(kind, name, None) is getattr(base, name) for name in methods)
 
 
 def owner(kind: type, name: str) -> type:
-    """The class from which `kind` has this member."""
+    """Return the class in `kind`'s method resolution order that defines this member."""
     return next(base for base in kind.__mro__ if name in vars(base))
 
 
 def is_library_code(kind: type) -> bool:
-    """Whether its name says all that it computes, since nothing in it can be edited."""
+    """Return whether the class and all its public methods are this library's own.
+
+    Users cannot edit such a class, so its name alone identifies what it computes.
+    """
     members = (x for base in kind.__mro__ for x in vars(base).items() if x[0][0] != "_")
     return all(map(_is_ours, [kind, *(member for _, member in members if callable(member))]))
 
 
 def is_users_claim(kind: type, *names: str) -> bool:
-    """Whether a user declared any of these. The library's own claims follow from its formulas."""
+    """Return whether any of these members was set by a user's class, and not by the library."""
     return not all(_is_ours(owner(kind, name)) for name in names)
 
 

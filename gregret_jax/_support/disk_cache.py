@@ -50,7 +50,10 @@ def use_disk_cache() -> None:
 
 
 def _own_folder() -> Path | None:
-    """One for each kind of processor, since machines that share a home may not share code."""
+    """Create and return a private cache folder, or None if it cannot be written.
+
+    Each kind of CPU has its own, since machines that share a home may not run each other's code.
+    """
     import archspec.cpu
 
     with contextlib.suppress(OSError, RuntimeError):
@@ -64,13 +67,17 @@ def _own_folder() -> Path | None:
 
 
 def _absorb_warnings(folder: Path | None) -> None:
-    """A killed process can leave a torn entry. JAX warns of it, and would never replace it."""
+    """Hide JAX's warnings about damaged cache entries, and delete those entries from `folder`.
+
+    A killed process can leave a half-written entry, which JAX would never replace.
+    """
     show = warnings.showwarning
 
     def absorb(message: Warning | str, *arguments: Any, **keywords: Any) -> None:
         if not (match := re.match(_CACHE_WARNING, str(message))):
             return show(message, *arguments, **keywords)
-        # JAX warns while it handles the error. A lock that timed out says nothing of the entries.
+        # JAX warns from inside its `except` block, so the error is still current. A lock that
+        # timed out does not mean that an entry is damaged.
         if folder and not isinstance(sys.exception(), TimeoutError):
             with contextlib.suppress(OSError):
                 for path in _suspects(folder, match[2] if match[1] == "reading" else None):

@@ -14,11 +14,12 @@ _LEAST_ERROR, _LARGEST_ERROR = 1e-7, 1e12
 
 
 def error_note(engines: Iterable[str]) -> str:
-    """What +- means, beside results of these engines."""
+    """Return the note that explains +- for results from these engines."""
     kinds = {engine == "exact" for engine in engines if engine}
     if kinds == {True}:
         return "+- is the numerical error."
-    return f"+- is one standard error{', or if computed the numerical error' * (True in kinds)}."
+    computed = ", or if computed the numerical error" if True in kinds else ""
+    return f"+- is one standard error{computed}."
 
 
 def estimate_note(engines: Iterable[str], is_search: bool = True) -> str:
@@ -28,7 +29,7 @@ def estimate_note(engines: Iterable[str], is_search: bool = True) -> str:
 
 
 def with_error(mean: Real, stderr: Real, decimals: int | None = None) -> str:
-    """The mean, rounded where the second digit of its error is, or else at these `decimals`."""
+    """Format "mean +- error", rounded at the error's second digit or else to `decimals`."""
     if not math.isfinite(stderr):
         return f"{mean:,.6g} (one run)"
     is_lost = decimals is None or 0 < abs(float(mean)) < 10 ** (1 - decimals)
@@ -45,13 +46,16 @@ def common_decimals(errors: Iterable[Real]) -> int | None:
 
 
 def describe_repeats(values: Array, digits: int = 7) -> str:
-    """Such as "0, 0.054 (9 arms)"."""
+    """Format the arms' values with runs of equal ones grouped, as in "0, 0.054 (9 arms)"."""
     groups = [(value, len(list(arms))) for value, arms in itertools.groupby(values)]
     return ", ".join(f"{x:.{digits}g}" + (f" ({n} arms)" if n > 1 else "") for x, n in groups)
 
 
 def worst_instances(found: Sequence[Mapping[str, Any]]) -> tuple[str, list[str]]:
-    """Return a heading and a cell for each search's row: its means, unless its gaps say it all."""
+    """Return a column heading, and a cell that describes each search's worst instance.
+
+    The cells show gaps if all arms are Gaussian with a best mean of 1, and otherwise means.
+    """
     if all(x.get("rewards") == "gaussian" and max(x["means"], default=1) == 1 for x in found):
         return "gaps", [describe_repeats(x["gaps"], 4) for x in found]
     return "means", [describe_repeats(x["means"], 6) for x in found]

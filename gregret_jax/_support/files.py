@@ -16,7 +16,10 @@ _ATTEMPTS = 3
 
 
 def again_if_stale(read: Callable[_P, _Result]) -> Callable[_P, _Result]:
-    """On NFS a file that another machine replaces or moves goes stale, until it is opened anew."""
+    """Decorate a reader so that it retries after a stale file handle.
+
+    On NFS, a handle goes stale when another machine replaces or moves the file.
+    """
 
     @functools.wraps(read)
     def patient(*arguments: _P.args, **keywords: _P.kwargs) -> _Result:
@@ -37,7 +40,10 @@ def read_shared(path: Path) -> bytes:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """A file that is replaced keeps its mode, and a link to it stays a link."""
+    """Write a file so that readers see either its old content or all of the new.
+
+    A file that is replaced keeps its permissions, and a symbolic link to it stays a link.
+    """
     path = path.resolve()
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:

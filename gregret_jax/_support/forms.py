@@ -1,4 +1,4 @@
-"""Compile small jobs, such as a table of a formula, once for all that have the same form."""
+"""Compile a small function once for all functions that differ from it only in their constants."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 
 from gregret_jax._support.background import compiling_once
 from gregret_jax._support.memo import Memo
-from gregret_jax._support.tracing import bind, constants_of, operation_of, trace
+from gregret_jax._support.tracing import constants_of, evaluate, operation_of, trace
 
 # These jobs take longer to compile than to run, and XLA's older code generator is the quicker.
 _QUICKLY = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else None
@@ -16,9 +16,10 @@ _forms: Memo[Callable] = Memo(64)
 
 
 def compiled_by_form(function: Callable, *arguments: Any) -> Callable:
-    """`function` as it is now, for arguments of these shapes.
+    """Return a compiled snapshot of `function`, for arguments of these shapes.
 
-    Functions that differ only in their numbers, or in what they leave unused, compile only once.
+    Its constants are passed to the compiled code as inputs. So functions that differ only in
+    their constants, or in unused operations, are compiled only once.
     """
     results = []
 
@@ -38,14 +39,10 @@ def compiled_by_form(function: Callable, *arguments: Any) -> Callable:
     numbers |= {id(name): value for name, value in constants_of(program).items()}
     places = {name: i for i, name in enumerate(dict.fromkeys(map(id, read)))}
     made = {id(x) for equation in equations for x in equation.outvars}
-    inputs = [name for name in places if name not in made]
+    inputs = {id(x): x for x in read if id(x) not in made}
 
     def run(*given: jax.Array) -> list:
-        values = dict(zip(inputs, given, strict=True))
-        for each in equations:
-            found = bind(each, *(values[id(x)] for x in each.invars))
-            values.update(zip(map(id, each.outvars), found, strict=True))
-        return [values[id(x)] for x in outputs]
+        return evaluate(equations, zip(inputs.values(), given, strict=True), outputs)
 
     def named(variables: list) -> list:
         return [(places.get(id(x)), str(x.aval)) for x in variables]

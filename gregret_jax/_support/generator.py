@@ -21,7 +21,7 @@ _ATTEMPTS = 10
 def random_words(
     keys: jax.Array, numbers: jax.Array, high: jax.Array | None = None
 ) -> tuple[jax.Array, jax.Array]:
-    """The two words of `jax.random.fold_in(key, number)`, broadcast.
+    """Return the two words of `jax.random.fold_in(key, number)`, with broadcasting.
 
     A number may have 64 bits, or its upper 32 may be given as `high`. This is Threefry-2x32 (Salmon
     et al., "Parallel random numbers: as easy as 1, 2, 3") unrolled. On a CPU, JAX's own is a loop,
@@ -47,18 +47,18 @@ def as_keys(words: tuple[jax.Array, jax.Array]) -> jax.Array:
 
 
 def words_of(key: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Two random words. The engines' keys are hashes already, so they are used as they are."""
+    """Return a key's two words, for use as random bits. The engines' keys are already hashed."""
     words = jax.random.key_data(key)
     return words[..., 0], words[..., 1]
 
 
 def stirred(key: jax.Array) -> jax.Array:
-    """A key whose words are random, as those of `jax.random.key(0)` are not."""
+    """Return a hashed key, whose words look random even if the key was `jax.random.key(0)`."""
     return as_keys(random_words(key, jnp.uint32(0)))
 
 
 def hashed(seeds: tuple[jax.Array, jax.Array], numbers: jax.Array | np.ndarray) -> jax.Array:
-    """A word for each number and pair of random seeds, from a hash far cheaper than Threefry."""
+    """Return a random word for each number and pair of seeds, by a hash cheaper than Threefry."""
     words = seeds[0] + numbers.astype(jnp.uint32) * np.uint32(0x9E3779B9)
     # MurmurHash3's finaliser, with the second seed mixed in half-way.
     words = (words ^ (words >> 16)) * np.uint32(0x85EBCA6B) + seeds[1]
@@ -67,7 +67,7 @@ def hashed(seeds: tuple[jax.Array, jax.Array], numbers: jax.Array | np.ndarray) 
 
 
 def tie_codes(arms: int) -> np.ndarray:
-    """For arm i, a uint32 whose low bits are 2 i + 1 and whose other bits are fixed at random.
+    """Return a uint32 code for each arm i, with low bits 2 i + 1 and fixed random high bits.
 
     Tied arms are ranked by their codes times an odd random word, modulo 2^32. These ranks are
     distinct, and each order is equally likely up to the error of a lattice rule with 2^31 points.
@@ -78,17 +78,20 @@ def tie_codes(arms: int) -> np.ndarray:
 
 
 def uniform(words: jax.Array) -> jax.Array:
-    """Strictly inside (0, 1)."""
+    """Turn random words into uniform float32 numbers strictly inside (0, 1)."""
     return ((words >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-23
 
 
 def fine_uniform(words: jax.Array) -> jax.Array:
-    """In (0, 1], with steps of 2^-31 near 0."""
+    """Turn random words into uniform float32 numbers in (0, 1], with steps of 2^-31 near 0."""
     return ((words >> 1).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-31
 
 
 def below(words: jax.Array, limit: jax.Array) -> jax.Array:
-    """A whole number from 0 to `limit` - 1: the upper half of the 64-bit product of the two."""
+    """Turn random words into whole numbers from 0 to `limit` - 1.
+
+    Each is the upper half of the 64-bit product of the word and `limit`.
+    """
     limit = limit.astype(jnp.uint32)
     high, low = words >> 16, words & 0xFFFF
     middle = high * (limit & 0xFFFF) + (low * (limit & 0xFFFF) >> 16)
@@ -97,28 +100,31 @@ def below(words: jax.Array, limit: jax.Array) -> jax.Array:
 
 
 def _polar(first: jax.Array, second: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The radius of two standard normals, and an angle in [-pi/2, pi/2]."""
+    """Return the Box-Muller radius from the first word, and an angle in [-pi/2, pi/2]."""
     chance = fine_uniform(first)
     angle = jax.lax.bitcast_convert_type(second, jnp.int32).astype(jnp.float32)
     return jnp.sqrt(-2 * jnp.log(chance)), angle * (math.pi * 2.0**-32)
 
 
 def box_muller(first: jax.Array, second: jax.Array) -> jax.Array:
-    """A standard normal from two words. The sine has the same law on a half circle as on all."""
+    """Return a standard normal from two random words.
+
+    The angle covers only half the circle, on which the sine has the same law as on the whole.
+    """
     radius, angle = _polar(first, second)
     return radius * angle * polynomial(angle * angle, _SINE)
 
 
 def gamma(seeds: tuple[jax.Array, jax.Array], above: jax.Array, *below: jax.Array) -> jax.Array:
-    """Gamma draws for an array of shapes of at least 1, or for two arrays the ratios of draws.
+    """Draw a gamma variable for each shape in `above`, divided by one for `below` if given.
 
-    Marsaglia and Tsang, "A simple method for generating gamma variables". A ratio shares one pair
-    of normals, and is accepted or rejected as a whole.
+    Shapes must be at least 1. The method is Marsaglia and Tsang's, "A simple method for generating
+    gamma variables". A ratio shares one pair of normals, and is accepted or rejected as a whole.
     """
     size = above.size
 
     def propose(shape: jax.Array, normal: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """A draw, and the logarithm of its chance to be accepted."""
+        """Return a proposed draw, and the logarithm of its chance of being accepted."""
         d = shape - 1 / 3
         w = normal * jax.lax.rsqrt(9 * d)
         # The closed form loses its digits for small w, so a series is used there.
@@ -127,7 +133,7 @@ def gamma(seeds: tuple[jax.Array, jax.Array], above: jax.Array, *below: jax.Arra
         return d * (1 + w) ** 3, 3 * d * jnp.where(jnp.abs(w) < 0.1, series, exact)
 
     def attempt(number: jax.Array, above: jax.Array, *below: jax.Array) -> jax.Array:
-        """A draw, or 0 where it is rejected."""
+        """Return the draws of attempt `number`, with 0 where a draw is rejected."""
         entries = np.arange(above.size, dtype=np.uint32).reshape(above.shape)
         words = [hashed(seeds, entries + size * (3 * number + i)) for i in range(3)]
         radius, angle = _polar(*words[:2])

@@ -84,6 +84,7 @@ def _divide(x: Interval, y: Interval) -> Interval:
 
 
 def _unless(condition: Any, usual: Interval, other: Interval) -> Interval:
+    """Return `other` where the condition holds, and `usual` elsewhere."""
     return Interval(*(np.where(condition, b, a) for a, b in zip(usual, other, strict=True)))
 
 
@@ -106,7 +107,7 @@ def _power(x: Interval, y: Interval) -> Interval:
 
 
 def _polynomial(x: Interval, *coefficients: Interval) -> Interval:
-    """By Horner's rule, from the constant term up."""
+    """Bound a polynomial by Horner's rule. The coefficients start at the constant term."""
     return functools.reduce(lambda total, c: add(multiply(total, x), c), coefficients[::-1])
 
 
@@ -120,6 +121,7 @@ def _remainder(x: Interval, y: Interval) -> Interval:
 
 
 def _passes(x: Interval, phase: float, period: float) -> Any:
+    """Return whether the interval contains `phase` plus some multiple of `period`."""
     return np.floor((x.high - phase) / period) >= np.ceil((x.low - phase) / period)
 
 
@@ -173,7 +175,7 @@ def _greatest(x: Interval, y: Interval) -> Interval:
 
 
 def place_of_extreme(x: Interval, axis: int, is_largest: bool) -> Interval:
-    """Among equal values the first wins."""
+    """Bound the index that `argmax` or `argmin` returns. Among equal values the first wins."""
     low, high, nan = (x if is_largest else _negate(x)._replace(nan=x.nan)).map(
         lambda array: np.moveaxis(array, axis, 0)
     )
@@ -194,7 +196,7 @@ def select(which: Interval, *cases: Interval) -> Interval:
     return Interval(low, high, nan)
 
 
-#: Each of these may give NaN wherever an operand may, as well as where its rule says so.
+#: The rules for arithmetic. A result may be NaN if its rule says so, or if an operand may be.
 ARITHMETIC: dict[str, Callable[..., Interval]] = {
     "add": add,
     "add_any": add,
@@ -233,7 +235,7 @@ ARITHMETIC: dict[str, Callable[..., Interval]] = {
 EXACT = {"add", "add_any", "sub", "neg", "abs", "mul", "div", "rem", "min", "max", "clamp", "round"}
 EXACT |= {"sqrt", "sign", "floor", "ceil", "copy", "stop_gradient", "convert_element_type"}
 NORMAL_LAW = _monotone(special.ndtr)
-#: These give true or false, whatever their operands.
+#: The rules for comparisons, whose results are never NaN.
 COMPARISONS: dict[str, Callable[..., Interval]] = {
     "lt": _less,
     "gt": lambda x, y: _less(y, x),
@@ -245,7 +247,7 @@ COMPARISONS: dict[str, Callable[..., Interval]] = {
     "le_to": lambda x, y: _sorts_before(x, y, np.less_equal),
     "is_finite": lambda x: Interval(1.0 * ~(x.is_infinite | x.nan), 1.0),
 }
-#: On booleans only.
+#: The rules for logical operations, which apply only to booleans.
 LOGIC: dict[str, Callable[..., Interval]] = {
     "and": _least,
     "or": _greatest,
@@ -255,7 +257,7 @@ LOGIC: dict[str, Callable[..., Interval]] = {
 
 
 def widened(x: Interval, dtype: np.dtype) -> Interval:
-    """The interval moved outwards by some roundings, which `floor` or a comparison could magnify.
+    """Widen an interval by a few rounding errors, which `floor` or a comparison could magnify.
 
     An end of 0, 1, -1 or infinity stays, since the functions reach those exactly.
     """
@@ -268,7 +270,10 @@ def widened(x: Interval, dtype: np.dtype) -> Interval:
 
 
 def in_type(x: Interval, dtype: np.dtype, saturates: bool) -> Interval:
-    """As a result of this type is stored. Integers that overflow could become anything."""
+    """Return the interval of a result once it is stored as `dtype`.
+
+    An integer that overflows could become any value, unless the conversion `saturates`.
+    """
     low, high = (
         np.where(np.isnan(end), side * np.inf, end) for end, side in ((x.low, -1), (x.high, 1))
     )
@@ -288,7 +293,10 @@ def in_type(x: Interval, dtype: np.dtype, saturates: bool) -> Interval:
 
 
 def range_maxima(values: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
-    """The largest of rows `first` to `last` of `values`, which has one column or one a cell."""
+    """Return the maximum of `values` over the rows `first` to `last`, for each cell.
+
+    `values` has a column for each cell, or a single column for all.
+    """
     columns = np.arange(values.shape[1])
     found, width = values[first, columns], 1
     while (fits := last - first + 1 >= 2 * width).any():

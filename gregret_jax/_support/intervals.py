@@ -1,4 +1,7 @@
-"""Enclose a function of numbers over cells, by interval arithmetic on its traced program."""
+"""Bound a function over ranges of its arguments, by interval arithmetic on its traced program.
+
+A cell is one range for each argument. Many cells are handled at once, along a last axis.
+"""
 
 import functools
 import math
@@ -33,10 +36,11 @@ _NUMBERS_AT_ONCE, _MOST_SPLITS, _LONGEST_LOOP = 2**16, 16, 256
 
 
 class Enclosure:
-    """The least and greatest value of `function`, which takes `arguments` floats and returns one.
+    """Lower and upper bounds on `function`, which takes `arguments` floats and returns one.
 
-    It is true of the function in float64, wherever that is not NaN. A call raises `NotApplicable`
-    for an operation that has no rule. `subject` names the function in that message.
+    The bounds hold for the function's float64 values, wherever those are not NaN. A call raises
+    `NotApplicable` for an operation that has no rule. `subject` names the function in that
+    message.
     """
 
     def __init__(self, function: Callable, arguments: int, subject: str) -> None:
@@ -49,11 +53,11 @@ class Enclosure:
         self._at_once = max(_NUMBERS_AT_ONCE // max(map(math.prod, shapes), default=1), 256)
 
     def value_at(self, *arguments: jax.Array) -> jax.Array:
-        """The function as it was traced. It needs float64."""
+        """Evaluate the function as it was when traced. float64 must be enabled."""
         return core.jaxpr_as_fun(self._program)(*arguments)[0]
 
     def __call__(self, *ranges: tuple[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
-        """From each argument's `(low, high)`, which all broadcast."""
+        """Return the lower and upper bounds, given a `(low, high)` pair of arrays per argument."""
         arrays = np.broadcast_arrays(*(end for pair in ranges for end in pair))
         cells = np.array(arrays, float).reshape(len(ranges), 2, -1)
         found = np.empty((2, cells.shape[-1]))
@@ -64,9 +68,10 @@ class Enclosure:
         return found[0].reshape(arrays[0].shape), found[1].reshape(arrays[0].shape)
 
     def _by_cases(self, cells: np.ndarray) -> np.ndarray:
-        """A branch of `where` may guard against values that reach only the other branch.
+        """Bound the function on these cells, splitting into cases at undecided comparisons.
 
-        So where a comparison is undecided, the sides of its threshold are also taken one by one.
+        A `where` may keep bad values out of one branch, which plain interval arithmetic cannot
+        see. So the values below, at and above each threshold are also bounded separately.
         """
         whole = _Pass(self._subject)
         found = whole.result(self._program, cells)
@@ -84,7 +89,11 @@ class Enclosure:
 
 
 class _Pass:
-    """One run of a program. The value that is computed at `place` is held within `side`."""
+    """One evaluation of a program on intervals.
+
+    Intermediate values are numbered in order. Value number `place` is restricted to the range
+    `side`.
+    """
 
     def __init__(self, subject: str, place: int = -1, side: tuple = ()) -> None:
         self._subject, self._place, self._side = subject, place, side
@@ -100,6 +109,7 @@ class _Pass:
         return np.array([np.broadcast_to(end, self._cells) for end in _lifted(value)[:2]])
 
     def _noted(self, value: Interval) -> Interval:
+        """Number a newly computed interval, and restrict it if it is the one at `place`."""
         place = len(self._places)
         if place == self._place:
             low, high = (np.clip(x, value.low, value.high) for x in self._side)
@@ -192,7 +202,7 @@ def _row(value: Any, step: int) -> Any:
 
 
 def _pooled(values: list[Interval], cells: int) -> Interval:
-    """All their numbers in one list, `[numbers, cells]`."""
+    """Flatten and concatenate these intervals into one of shape `[numbers, cells]`."""
     flat = [
         _filled(x, (*np.shape(x.low)[:-1], cells)).map(lambda z: z.reshape(-1, cells))
         for x in values
@@ -275,7 +285,11 @@ def _moved(equation: Any, operands: list[Interval]) -> Iterator[Interval]:
 
 
 def _looked_up(equation: Any, table: Interval, *indices: Interval) -> Interval:
-    """An entry's place in the flat table rises with each index, so it lies between two places."""
+    """Bound a table lookup whose indices are intervals.
+
+    An entry's position in the flattened table rises with each index, so the result is among the
+    entries between the positions of the lowest and the highest indices.
+    """
     shape, parameters = equation.invars[0].aval.shape, equation.params
     if equation.primitive.name == "gather":
         numbers = parameters["dimension_numbers"]
@@ -310,7 +324,7 @@ def _looked_up(equation: Any, table: Interval, *indices: Interval) -> Interval:
 
 
 def _is_normal_law(equation: Any) -> bool:
-    """Whether this is `ndtr`, which JAX 0.12 computes from the bits of its argument."""
+    """Return whether this calls `ndtr`, which needs its own rule since JAX 0.12 uses bit tricks."""
     if "ndtr" not in equation.params.get("name", "") or len(equation.invars) != 1:
         return False
     given = equation.invars[0].aval
@@ -318,7 +332,7 @@ def _is_normal_law(equation: Any) -> bool:
 
 
 def _is_interpolation(equation: Any, operands: list) -> bool:
-    """Whether this is `jnp.interp` of one number, on a fixed and ordered table."""
+    """Return whether this calls `jnp.interp` on one number, with a constant, sorted table."""
     if "interp" not in equation.params.get("name", "") or len(operands) != 3:
         return False
     if equation.invars[0].aval.shape or any(isinstance(x, Interval) for x in operands[1:]):

@@ -11,7 +11,8 @@ from gregret_jax._support import checks
 from gregret_jax._support.arrays import PerArm, per_arm
 from gregret_jax._support.errors import BadValue
 
-#: The fields that hold another policy or g. In text, such a field comes last and takes the rest.
+#: The fields that hold another policy or g. In text, such a field comes last, and its value is all
+#: the remaining text.
 NESTED = ("policy", "g")
 #: The type of a field that lists whole numbers. As text, they are joined by colons.
 WHOLE_NUMBERS = tuple[int, ...] | None
@@ -36,14 +37,17 @@ def _flag(name: str, value: Any) -> bool:
 
 
 def spelt(value: Any) -> str:
-    """The shortest text that reads back as this number, or as these numbers for each arm."""
+    """Return the shortest text that parses back to this number, or to these per-arm numbers."""
     if isinstance(value, PerArm):
         return ":".join(["per-arm", *map(spelt, value.values)])
     return repr(float(value) + 0.0).removesuffix(".0")
 
 
 def resolve(what: str, name: str, known: Mapping[str, Any]) -> Any:
-    """A built-in by its name, or anything by its import path, also from the current folder."""
+    """Return a built-in by its name, or any object by its import path.
+
+    The current folder is searched too.
+    """
     module, dot, attribute = name.strip().rpartition(".")
     if not dot or not all(part.isidentifier() for part in name.strip().split(".")):
         return known[checks.one_of(what, name, known)]
@@ -73,7 +77,7 @@ def parameters_of(kind: Any) -> list[dataclasses.Field]:
 
 
 def arguments_of(name: str, kind: Any, text: str, named: Mapping[str, Any]) -> dict[str, Any]:
-    """From text such as "4" or "a=4,sigma=1", and from further named values."""
+    """Parse text such as "4" or "a=4,sigma=1" into keywords for `kind`, and add `named`."""
     fields = {field.name: field for field in parameters_of(kind)}
     positional = [x for x, field in fields.items() if field.kw_only is not True and x not in NESTED]
     given = list(named.items())
@@ -92,7 +96,9 @@ def arguments_of(name: str, kind: Any, text: str, named: Mapping[str, Any]) -> d
     for key, field in fields.items():
         required = field.default is field.default_factory is dataclasses.MISSING
         if required and key not in values:
-            example = f"{key}=ucb1" if key == "policy" else "10" if field.type is int else "0.5"
+            example = "10" if field.type is int else "0.5"
+            if key == "policy":
+                example = "policy=ucb1"
             raise BadValue(f"{name} needs its {key}, as in {name}:{example}")
     return values
 
@@ -110,7 +116,7 @@ def _as_its_field(field: dataclasses.Field, value: Any) -> Any:
 
 
 def build(kind: Any, /, *arguments: Any, **parameters: Any) -> Any:
-    """An instance from a user's values. A `ValueError` of their class is a verdict on those."""
+    """Call `kind` with a user's values, and report any `ValueError` as bad input."""
     try:
         return kind(*arguments, **parameters)
     except BadValue:

@@ -1,4 +1,7 @@
-"""Loops within a round. On an accelerator each test of a loop's end waits for the host."""
+"""Loops for use within a round. They are unrolled on accelerators, where a `while` is slow.
+
+Each test of a `while` loop's condition there waits for the host.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +10,7 @@ import jax
 
 
 def written_out(step: Callable[[Any], Any], times: int, carry: Any) -> Any:
-    """`step` so many times, as straight code that is traced once."""
+    """Apply `step` to `carry` `times` times, unrolled, while tracing it only once."""
     traced = jax.jit(lambda carry: step(carry))
     for _ in range(times):
         carry = traced(carry)
@@ -15,7 +18,10 @@ def written_out(step: Callable[[Any], Any], times: int, carry: Any) -> Any:
 
 
 def repeat_while(unfinished: Callable, step: Callable, carry: Any, enough: int) -> Any:
-    """A `while_loop` on a CPU, and elsewhere `enough` steps. Spare steps must be harmless."""
+    """Run a `while_loop` on a CPU, and elsewhere exactly `enough` steps.
+
+    Steps taken after `unfinished` has become false must therefore be harmless.
+    """
     return jax.lax.platform_dependent(
         carry,
         cpu=lambda carry: jax.lax.while_loop(unfinished, step, carry),
@@ -24,7 +30,9 @@ def repeat_while(unfinished: Callable, step: Callable, carry: Any, enough: int) 
 
 
 def branch_for(platform: str, equation: Any) -> Any:
-    """What a traced `platform_dependent` runs on this platform, or None for another operation."""
+    """Return a traced `platform_dependent`'s branch for this platform, or None for other
+    equations.
+    """
     if (options := equation.params.get("branches_platforms")) is None:
         return None
     branches = zip(options, equation.params["branches"], strict=True)

@@ -27,7 +27,7 @@ class Shown:
     """A result that prints as one table with notes, in a terminal and in a notebook."""
 
     def _table(self) -> tuple[Sequence[str], Sequence[Sequence[str]], Sequence[str]]:
-        """The headings, the rows and the notes."""
+        """Return the headings, the rows and the notes."""
         raise NotImplementedError
 
     def _text(self) -> str:
@@ -62,7 +62,7 @@ def latex_text(text: str) -> str:
 
 
 def latex_number(text: str) -> str:
-    """For the library's own text, in which +- is a sign."""
+    """Escape the library's own text for LaTeX, writing +- as a plus-minus sign."""
     return r"$\pm$".join(map(latex_text, text.split("+-")))
 
 
@@ -75,7 +75,9 @@ def latex_table(
     environment: str = "table",
     footnote: str = "",
 ) -> str:
-    """From cells that are LaTeX already. `environment` is table, table* or longtable."""
+    """Return a table from cells that are already LaTeX. `environment` is table, table* or
+    longtable.
+    """
     template = TEMPLATES.overlay(
         autoescape=False,
         block_start_string="<%",
@@ -85,7 +87,7 @@ def latex_table(
         trim_blocks=True,
         keep_trailing_newline=True,
     ).get_template("table.tex")
-    columns = "".join("lr"[x] for x in numeric)
+    columns = "".join("r" if is_number else "l" for is_number in numeric)
     return template.render(
         headings=headings,
         rows=rows,

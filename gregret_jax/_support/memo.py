@@ -1,4 +1,4 @@
-"""A few recent results, by a key that says all that they depend on."""
+"""A small thread-safe cache of recent results."""
 
 import collections
 import threading
@@ -9,7 +9,11 @@ _Value = TypeVar("_Value")
 
 
 class Memo(Generic[_Value]):
-    """Unlike `functools.lru_cache`, it holds no argument, and two threads share one computation."""
+    """A least-recently-used cache, whose key must determine the result.
+
+    Unlike `functools.lru_cache`, it keeps no arguments alive, and two threads that ask for one
+    key share one computation.
+    """
 
     def __init__(self, size: int) -> None:
         self._size, self._lock = size, threading.RLock()

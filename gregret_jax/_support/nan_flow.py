@@ -1,8 +1,8 @@
 """Find out whether a NaN decided a function's result, as one does when it reaches `argmax`.
 
-The traced function is evaluated twice over. In the second evaluation, each operation that turns a
-NaN into an ordinary value gives another value. A NaN that was masked first changes nothing, so the
-two results differ only where a NaN decided.
+The traced function is evaluated twice. In the second evaluation, each operation that turns a NaN
+into an ordinary value, such as a comparison, is made to give a different value. A NaN that was
+masked beforehand changes nothing, so the two results differ only where a NaN decided.
 """
 
 import functools
@@ -22,16 +22,16 @@ HIDES_NO_NAN = "hides_no_nan"
 
 
 class _Pair(NamedTuple):
-    """A value in both evaluations. They are one object until a NaN could have parted them."""
+    """A value in the two evaluations. Both fields are the same object until they could differ."""
 
     real: Any
     other: Any
 
 
 def decided_by_nan(function: Callable, *arguments: Any, never_nan: Any = None) -> tuple[Any, Any]:
-    """The function's one result, and a mask of the entries that a NaN decided.
+    """Return the function's single result, and a mask of its entries that a NaN decided.
 
-    `never_nan` is an array among the arguments that needs no watching, which saves time.
+    `never_nan` is an array among the arguments that is known to hold no NaN, which saves time.
     """
     if jax.config.values["jax_disable_jit"]:
         # Code that is being debugged should see plain numbers, so it is not traced.
@@ -43,7 +43,7 @@ def decided_by_nan(function: Callable, *arguments: Any, never_nan: Any = None) -
 
 def _run(program: Any, arguments: list[_Pair], never_nan: Any = None) -> list[_Pair]:
     apply = functools.partial(_apply, never_nan=never_nan)
-    return interpret(program, arguments, apply, lambda x: _Pair(x, x))
+    return interpret(program, arguments, apply, lambda x, _: _Pair(x, x))
 
 
 def _apply(equation: Any, operands: list[_Pair], never_nan: Any) -> list[_Pair]:
@@ -56,7 +56,8 @@ def _apply(equation: Any, operands: list[_Pair], never_nan: Any) -> list[_Pair]:
         # From JAX 0.12, a function such as searchsorted is one primitive, which has to be expanded.
         return _run(trace(parameters["_prim"].expand, *reals), operands, never_nan)
     found = again = bind(equation, *reals)
-    # Not `while`, which might never end if its comparisons were turned round.
+    # The body of a `while` is left alone, since flipping its comparisons might keep it from
+    # ending.
     if name in ("cond", "scan") and not is_safe:
         body = "branches" if name == "cond" else "jaxpr"
         changed = {body: jax.tree.map(_second_evaluation, parameters[body])}
@@ -76,7 +77,7 @@ def _apply(equation: Any, operands: list[_Pair], never_nan: Any) -> list[_Pair]:
 
 
 def _second_evaluation(body: Any) -> Any:
-    """The body of a loop or a branch, as the second evaluation runs it."""
+    """Return the body of a loop or a branch, rewritten as the second evaluation runs it."""
 
     def other(*arguments: Any) -> list:
         return [x.other for x in _run(body, list(map(_Pair, arguments, arguments)))]
@@ -85,12 +86,13 @@ def _second_evaluation(body: Any) -> Any:
 
 
 def _altered(equation: Any, watched: list, found: list, again: list) -> list:
-    """The second evaluation's results, changed wherever this operation hid a NaN."""
+    """Return the second evaluation's results, changed wherever this operation hid a NaN."""
     name, first = equation.primitive.name, again[0]
     # JAX tests for NaN with x != x, which is how a policy masks one.
     if name in _COMPARISONS and equation.invars[0] is not equation.invars[1]:
         is_hidden = jnp.broadcast_to(jnp.isnan(watched[0]) | jnp.isnan(watched[-1]), first.shape)
-        # Turning every entry round would leave an `argmax` of them at 0, so spare the first.
+        # If every entry were flipped, an `argmax` of them would still be 0, so leave the first
+        # alone.
         is_first = np.arange(first.size).reshape(first.shape) < min(first.size - 1, 1)
         return [first ^ (is_hidden & ~(is_first & is_hidden.all()))]
     if name in ("argmax", "argmin"):
@@ -108,5 +110,5 @@ def _altered(equation: Any, watched: list, found: list, again: list) -> list:
 
 
 def _changed(value: jax.Array, where: jax.Array) -> jax.Array:
-    """Another value of the same type in these places."""
+    """Return `value` with its entries replaced by different ones where `where` is true."""
     return jnp.where(where, value == 0, value).astype(value.dtype)

@@ -1,4 +1,4 @@
-"""Whether an output may replace a file, and the writing of it."""
+"""Write output files, and refuse to overwrite a file that the user would lose."""
 
 import contextlib
 import contextvars
@@ -17,7 +17,7 @@ _roles: contextvars.ContextVar[list[tuple[Path, str]] | None] = contextvars.Cont
 
 @contextlib.contextmanager
 def one_command() -> Iterator[None]:
-    """Within it no file is both an input and an output, whichever is met first."""
+    """Within this context, refuse to use any file as both an input and an output."""
     token = _roles.set([])
     try:
         yield
@@ -30,9 +30,11 @@ def note_input(path: Path) -> None:
 
 
 def require_replaceable(path: Path, is_ours: Callable[[bytes], bool] | None = None) -> None:
-    """Refuse an output that would lose a file. Call it before the work, so that none is lost.
+    """Raise if `path` cannot or must not be overwritten. Call it early, so that no work is
+    wasted.
 
-    A path that the user did not name comes with `is_ours`, which knows what this product wrote.
+    For a path that the user did not name, pass `is_ours`. It says whether a file's content was
+    written by gregret, and other content is not replaced.
     """
     _note(path, "output")
     if not path.exists():

@@ -14,7 +14,10 @@ def is_wide(x: jax.Array) -> bool:
 
 
 def polynomial(x: jax.Array, coefficients: list[float]) -> jax.Array:
-    """From the constant term up. Unlike `jnp.polyval` it is no loop, so XLA fuses it."""
+    """Evaluate a polynomial whose coefficients start at the constant term.
+
+    Unlike `jnp.polyval`, this traces to no loop, so XLA can fuse it.
+    """
     total = jnp.full_like(x, coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient
@@ -22,7 +25,7 @@ def polynomial(x: jax.Array, coefficients: list[float]) -> jax.Array:
 
 
 def log1p(x: jax.Array) -> jax.Array:
-    """For finite x > -1, to a few roundings."""
+    """Return log(1 + x) for finite x > -1, accurate to a few rounding errors."""
     integer, terms = (np.int64, 10) if is_wide(x) else (np.int32, 5)
     places = np.finfo(x.dtype).nmant
     # 1 + x is 2^exponent times a number between sqrt(1/2) and sqrt(2).
@@ -36,7 +39,7 @@ def log1p(x: jax.Array) -> jax.Array:
 
 
 def stirling_error(n: jax.Array) -> jax.Array:
-    """log(n!) less Stirling's formula, for whole n >= 1."""
+    """Return log(n!) minus Stirling's formula, for whole n >= 1."""
     terms, listed = (6, 9) if is_wide(n) else (4, 1)
     inverse = 1 / n
     error = polynomial(inverse * inverse, _STIRLING[:terms]) * inverse

@@ -1,4 +1,4 @@
-"""Know a function by the program that it traces to, with that program's constants.
+"""Identify a function by the program that it traces to, and evaluate or inspect such programs.
 
 Source code and bytecode cannot show a changed global, dict entry or property. A trace does, and it
 ignores comments and names.
@@ -32,14 +32,14 @@ class Fingerprint(NamedTuple):
 
 
 def trace(function: Callable, *arguments: Any) -> Any:
-    """The function's jaxpr, with its constants."""
+    """Return the function's jaxpr with its constants, traced afresh."""
     with usual_settings():
-        # A new function each time, or JAX would answer from its own cache.
+        # Wrap it in a new function each time, or JAX would answer from its own cache.
         return jax.make_jaxpr(lambda *arguments: function(*arguments))(*arguments)
 
 
 def called_by(equation: Any) -> Any:
-    """The program that an equation merely calls, or None."""
+    """Return the program that an equation merely calls, as `jit` does, or None."""
     if equation.primitive.name not in _CALLS:
         return None
     return equation.params.get("call_jaxpr") or equation.params["jaxpr"]
@@ -49,51 +49,65 @@ def constants_of(program: Any) -> dict[Any, Any]:
     return dict(zip(program.constvars, getattr(program, "consts", []), strict=True))
 
 
-def interpret(
-    program: Any, inputs: Iterable, apply: Callable, lift: Callable = lambda constant: constant
-) -> list:
-    """A program's results, where `apply(equation, operands)` gives those of each equation.
-
-    `lift` turns a constant of the program into an operand.
-    """
-    known = {name: lift(value) for name, value in constants_of(program).items()}
-    known.update(zip(program.invars, inputs, strict=True))
-    return _run(program.eqns, known, program.outvars, apply, lift)
-
-
-def _run(
-    equations: list,
-    known: dict,
-    wanted: list,
-    apply: Callable = lambda equation, operands: bind(equation, *operands),
-    lift: Callable = lambda constant: constant,
-) -> list:
-    values = dict(known)
-
-    def read(variables: list) -> list:
-        return [lift(x.val) if isinstance(x, core.Literal) else values[x] for x in variables]
-
-    for equation in equations:
-        values.update(zip(equation.outvars, apply(equation, read(equation.invars)), strict=True))
-    return read(wanted)
-
-
 def bind(equation: Any, *operands: Any) -> list:
-    """An equation's results on these operands."""
+    """Apply an equation's primitive to these operands, and return the list of its results."""
     primitive = equation.primitive
     with equation.ctx.manager:
         results = primitive.bind(*operands, **primitive.get_bind_params(equation.params))
     return results if primitive.multiple_results else [results]
 
 
+def interpret(
+    program: Any, inputs: Iterable, apply: Callable, lift: Callable = lambda value, _: value
+) -> list:
+    """Return a program's results, where `apply(equation, operands)` gives those of each equation.
+
+    `lift(value, variable)` turns a constant or a literal of the program into an operand.
+    """
+    constants = [(name, lift(value, name)) for name, value in constants_of(program).items()]
+    known = [*constants, *zip(program.invars, inputs, strict=True)]
+    return evaluate(program.eqns, known, program.outvars, apply, lift)
+
+
+def evaluate(
+    equations: list,
+    known: Iterable[tuple[Any, Any]],
+    wanted: list,
+    apply: Callable = lambda equation, operands: bind(equation, *operands),
+    lift: Callable = lambda value, _: value,
+) -> list:
+    """Run equations from `known` pairs of a variable and its value, and return those `wanted`.
+
+    A literal may be among the known variables, and then takes the value that is given for it.
+    """
+    # Variables are looked up by id, since literals cannot be hashed.
+    values = {id(variable): value for variable, value in known}
+
+    def read(variables: list) -> list:
+        return [values[id(x)] if id(x) in values else lift(x.val, x) for x in variables]
+
+    for equation in equations:
+        results = apply(equation, read(equation.invars))
+        values.update(zip(map(id, equation.outvars), results, strict=True))
+    return read(wanted)
+
+
 def fingerprint(function: Callable, *arguments: Any) -> Fingerprint:
-    """The digest is new each time if the program cannot be known: it then matches nothing."""
+    """Return a digest of the function's traced program, and the tracers that it closes over.
+
+    If the program has a callback or a tracer, the digest is new each time, and so matches
+    nothing.
+    """
     program = trace(function, *arguments)
     return Fingerprint(digest_of(program), [x for x in program.consts if is_traced(x)])
 
 
 def repeatable_fingerprint(owner: object, function: Callable, *arguments: Any) -> Fingerprint:
-    """The same, for code that draws. A draw made outside JAX would be frozen into the program."""
+    """Like `fingerprint`, but raise if the function traces differently each time.
+
+    That happens if it draws random numbers outside JAX, which would freeze one draw into the
+    program.
+    """
     program = trace(function, *arguments)
     digest = digest_of(program)
     # A program with a callback gets a new digest each time, so compute the digest twice to tell.
@@ -108,7 +122,7 @@ def repeatable_fingerprint(owner: object, function: Callable, *arguments: Any) -
 
 
 class Traced(NamedTuple):
-    #: Of all but the `tracers`.
+    #: The digest of the program and its constants, excluding the values of the `tracers`.
     digest: str
     tracers: list[jax.Array]
     #: Takes values for the `tracers`, and then the arguments.
@@ -116,22 +130,22 @@ class Traced(NamedTuple):
 
 
 def program_of(function: Callable, *arguments: Any) -> Traced:
-    """A function with one result, parted from the traced values that it closes over."""
+    """Trace a function with one result, and make the tracers that it closes over into inputs."""
     program = trace(function, *arguments)
     fixed = {name: x for name, x in constants_of(program).items() if not is_traced(x)}
     free = [name for name in program.constvars if name not in fixed]
     equations, inputs, outputs = program.eqns, [*free, *program.invars], program.outvars
 
     def pure(values: list, *arguments: Any) -> Any:
-        given = dict(zip(inputs, [*values, *arguments], strict=True))
-        return _run(equations, fixed | given, outputs)[0]
+        given = zip(inputs, [*values, *arguments], strict=True)
+        return evaluate(equations, [*fixed.items(), *given], outputs)[0]
 
     digest = digest_of([list(map(fixed.get, program.constvars)), repr(list(_equations(program)))])
     return Traced(digest, [x for x in program.consts if is_traced(x)], pure)
 
 
 def digest_of(thing: Any) -> str:
-    """Of a program, of arrays, or of tuples of them."""
+    """Return a SHA-256 digest of a traced program, an array, or nested tuples of them."""
     return hashlib.sha256(repr(list(_contents(thing))).encode()).hexdigest()
 
 
@@ -173,14 +187,17 @@ def _equations(jaxpr: Any) -> Iterator[object]:
 
 
 def operation_of(equation: Any) -> Iterator[object]:
-    """Its name and parameters, without its operands."""
+    """Yield an equation's primitive name and parameters, without its operands."""
     name = equation.primitive.name
     yield uuid.uuid4() if name in _OPAQUE else name
     yield from _contents([x for x in sorted(equation.params.items()) if x[0] != "name"])
 
 
 def operation_count(program: Any) -> int:
-    """The numbers that it computes. The body of a loop counts as often as a short loop runs."""
+    """Return how many scalar operations a traced program performs.
+
+    A `scan` body counts once for each step, and a `while` body four times.
+    """
     total = 0
     for equation in program.eqns:
         parameters = jax.tree.leaves(list(equation.params.values()))
@@ -192,7 +209,7 @@ def operation_count(program: Any) -> int:
 
 
 def operations_on(function: Callable[[Any], Any], argument: Any = 1.0) -> set[str]:
-    """The operations that a function's argument flows into. There are none if it is ignored."""
+    """Return the names of the primitives that the argument flows into, or none if it is unused."""
     if jax.config.values["jax_disable_jit"]:
         # With jit disabled, do not trace: code that is being debugged should see plain numbers.
         return {"unknown"}
@@ -206,9 +223,10 @@ def operations_on(function: Callable[[Any], Any], argument: Any = 1.0) -> set[st
 
 
 def split_at_last(function: Callable, *arguments: jax.Array) -> tuple[Callable, Callable]:
-    """`early(*others)` and `late(parts, last)`, which together compute a function of numbers.
+    """Split a function of scalars into `early(*others)` and `late(parts, last)`.
 
-    The parts are all that the result needs of the arguments before the last.
+    `early` takes all arguments but the last, and returns the intermediate values that the result
+    needs from them. `late` finishes the computation from those `parts` and the last argument.
     """
     jaxpr = trace(function, *arguments)
     *others, last = jaxpr.invars
@@ -225,8 +243,8 @@ def split_at_last(function: Callable, *arguments: jax.Array) -> tuple[Callable, 
     parts = [*dict.fromkeys(x for x in read if not isinstance(x, core.Literal) and x in of_others)]
 
     def run(equations: list, inputs: list, values: list, outputs: list) -> list:
-        given = dict(zip(inputs, values, strict=True))
-        return _run(equations, constants_of(jaxpr) | given, outputs)
+        given = zip(inputs, values, strict=True)
+        return evaluate(equations, [*constants_of(jaxpr).items(), *given], outputs)
 
     first = [equation for equation in jaxpr.eqns if of_last.isdisjoint(equation.outvars)]
     return (

@@ -9,25 +9,30 @@ import numpy as np
 
 
 def computed_once(value: jax.Array, one: jax.Array) -> jax.Array:
-    """`value`, given a 1 that XLA cannot know to be 1.
+    """Return `value` divided by `one`, a 1 that XLA cannot see is 1.
 
-    XLA keeps the result of a division, and would repeat cheaper work for each arm that reads it.
+    XLA stores the result of a division, whereas it would repeat cheaper work for each arm that
+    reads it.
     """
     one = one.astype(value.dtype)
     return value / one if jnp.issubdtype(value.dtype, jnp.floating) else jax.lax.div(value, one)
 
 
 def sharing_a_kernel(value: jax.Array, not_negative: jax.Array) -> jax.Array:
-    """`value`. XLA merges the kernels that slice several arrays if they share an operand."""
+    """Return `value` unchanged, but made to depend on `not_negative`.
+
+    XLA merges the kernels that slice several arrays if they share an operand.
+    """
     return jnp.where(not_negative >= 0, value, jnp.zeros_like(value))
 
 
 def zero_after(new: Any, old: Any, positive: jax.Array) -> jax.Array:
-    """0, which cannot be worked out before the arrays that have changed.
+    """Return 0, computed so that it depends on every array that differs between `new` and `old`.
 
-    A loop's counter that waits for them needs no copy. That leaves room for the ring among the
-    eight kernels that XLA's CPU runtime plays in turn; with a ninth, a round takes half as long
-    again.
+    Adding it to a loop's counter orders the counter's update after those arrays, so XLA need not
+    copy the counter. That saves a kernel. XLA's CPU runtime runs up to eight kernels in
+    sequence, and with a ninth a round takes 1.5 times as long. `positive` is any positive
+    number.
     """
     pairs = zip(jax.tree.leaves(new), jax.tree.leaves(old), strict=True)
     firsts = [
@@ -42,7 +47,7 @@ def zero_after(new: Any, old: Any, positive: jax.Array) -> jax.Array:
 
 
 def with_a_sort(word: jax.Array) -> jax.Array:
-    """The odd `word`, unchanged.
+    """Return the odd `word` unchanged, but put a sort into the compiled program.
 
     On a CPU, JAX 0.12 compiles a loop that has no sort as one kernel, in which a round with
     scatters takes ten times as long. No option turns that off inside a user's `jit`.

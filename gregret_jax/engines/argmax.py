@@ -1,4 +1,4 @@
-"""An argmax over the arms that breaks ties at random, for one multiplication an arm."""
+"""An argmax over the arms that breaks ties at random, at the cost of one multiplication per arm."""
 
 from typing import Any
 
@@ -12,12 +12,12 @@ from gregret_jax.engines.pulled import FEW_ARMS, Mask, Position, Pulled, arm_num
 
 _FAN_IN, _TIE_ROUNDINGS = 10, 4
 
-# Scores and ranks.
+# The arms' scores, and their random ranks for breaking ties.
 _Entries = tuple[jax.Array, ...]
 
 
 def pick_largest(scores: jax.Array, random_word: jax.Array) -> Pulled:
-    """The arm with the largest score along axis 0, or none if a score is NaN."""
+    """Return the arm with the largest score along axis 0, or no arm if a score is NaN."""
     word = random_word | np.uint32(1)
     ranks = tie_codes(len(scores)).reshape(arm_numbers(scores).shape) * word
     if len(scores) <= FEW_ARMS:
@@ -36,9 +36,11 @@ def pick_largest(scores: jax.Array, random_word: jax.Array) -> Pulled:
 
 
 def pick_near_largest(scores: jax.Array, word: jax.Array, wanted: Any, on_entries: bool) -> Mask:
-    """The same for an odd `word` where `wanted`, but scores a few roundings apart count as tied.
+    """Like `pick_largest`, but scores that are a few rounding errors apart count as tied.
 
     An accelerator's division can be two roundings off, so that 3 / 6 need not equal 1 / 2.
+    `word` must be odd, and no arm is picked in lanes where `wanted` is false. `on_entries` says
+    that the code will be rewritten by `Entrywise`.
     """
     codes = tie_codes(len(scores))
     ranks = codes[:, None] * word
@@ -57,19 +59,22 @@ def pick_near_largest(scores: jax.Array, word: jax.Array, wanted: Any, on_entrie
 
 
 def _if_near(top: jax.Array, scores: jax.Array, ranks: jax.Array) -> jax.Array:
-    """The ranks of the scores near the top, and otherwise 0. None is near a NaN."""
+    """Return the ranks where the score is near `top`, and 0 elsewhere or if `top` is NaN."""
     # The tolerance is capped, so that two large whole numbers never count as tied.
     slack = jnp.minimum(_TIE_ROUNDINGS * jnp.finfo(top.dtype).eps * jnp.abs(top), 0.25)
     return jnp.where(scores >= top - slack, ranks, np.uint32(0))
 
 
 def largest_other(pulled: Pulled, scores: jax.Array) -> jax.Array:
-    """The largest score of the arms not pulled."""
+    """Return the largest score among the arms that were not pulled."""
     return jnp.where(pulled.one_hot(scores), -jnp.inf, scores).max(axis=0)
 
 
 def _best(entries: _Entries) -> _Entries:
-    """In stages, since XLA vectorises a reduction only if it can unroll the reduced axis."""
+    """Reduce scores and ranks over the arms to those of the winner.
+
+    It works in stages, since XLA vectorises a reduction only if it can unroll the reduced axis.
+    """
     arms, *lanes = entries[0].shape
     if arms <= FEW_ARMS:
         worst = (jnp.array(-jnp.inf, entries[0].dtype), np.uint32(0))

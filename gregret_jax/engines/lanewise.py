@@ -1,4 +1,4 @@
-"""`jax.vmap` over a last axis that stays last.
+"""A version of `jax.vmap` that keeps the mapped axis, the lanes, last in every operation.
 
 `vmap` moves the mapped axis to the front whenever it meets operands of different rank. XLA then
 lays out `[lanes, arms]` and vectorises over a handful of arms, which is several times slower. So
@@ -25,7 +25,7 @@ _INSIDE = {"allow_negative_indices": False}
 
 
 def lanewise(function: Callable, *arguments: Any) -> Any:
-    """`function` mapped over the last axis of its results, and of all arguments but scalars."""
+    """Map `function` over the last axis of its results, and of all arguments but scalars."""
     if jax.config.values["jax_disable_jit"]:
         return over_axis(-1, function, *arguments)
     leaves, structure = jax.tree.flatten(arguments)
@@ -38,7 +38,10 @@ def lanewise(function: Callable, *arguments: Any) -> Any:
 
 
 def _with_lanes(values: list, singles: list, lanes: int) -> list:
-    """A value has the lanes if it has one axis more than it has in a single run."""
+    """Broadcast each value along a last axis of lanes, unless it already has one.
+
+    `singles` gives each value's shape and dtype in a single run.
+    """
     return [
         x
         if jnp.ndim(x) > single.ndim
@@ -91,7 +94,7 @@ def _corner(indices: list) -> list:
 
 
 def _branch(equation: Any, lanes: int, operands: list) -> list:
-    """The one that all lanes take."""
+    """Apply a `cond` whose branch is the same in all lanes."""
     singles = [variable.aval for variable in equation.outvars]
 
     def taken(branch: Any) -> list:
@@ -102,7 +105,7 @@ def _branch(equation: Any, lanes: int, operands: list) -> list:
 
 
 def _loop(parameters: dict, lanes: int, operands: list, singles: list) -> list:
-    """Until every lane has ended. One that has keeps its values."""
+    """Apply a `while` loop until every lane has ended. A lane that has ended keeps its values."""
     first = parameters["cond_nconsts"]
     second = first + parameters["body_nconsts"]
     test = parameters["cond_jaxpr"]

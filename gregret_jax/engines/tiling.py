@@ -15,8 +15,8 @@ from gregret_jax.engines.pulled import FEW_ARMS
 from gregret_jax.rewards import Family
 
 _MIN_LANES = 16
-# A compilation takes as long as this many operations in rounds. One leap takes as long as this many
-# rounds.
+# `_COMPILING` is the time of one compilation, counted in a round's scalar operations. One leap
+# takes as long as `_ROUNDS_A_LEAP` rounds.
 _COMPILING, _ROUNDS_A_LEAP = 1e10, 40
 # A tile is padded with unused lanes only up to this many bytes.
 _MOST_SPARE_BYTES = 2**24
@@ -46,7 +46,8 @@ def tiling_for(job: Job, engine: Engine) -> Tiling:
     # Use only two tile widths, since each takes seconds to compile.
     known = calibration(job.arms)
     options = [
-        (_fitted(job, cells // job.arms), seconds) for cells, seconds in (known[:2], known[2:4])
+        (_fitted(job, known.narrow // job.arms), known.narrow_seconds),
+        (_fitted(job, known.wide // job.arms), known.wide_seconds),
     ]
     width, seconds = min(options, key=lambda option: -(-share // option[0]) * option[1])
     stretches = max(int(_SLICE_SECONDS / seconds) // STRETCH, 1)
@@ -54,7 +55,10 @@ def tiling_for(job: Job, engine: Engine) -> Tiling:
 
 
 def _cpu_width(job: Job, engine: Engine, share: int) -> int:
-    """One width for every job, unless a narrower one saves more time than it takes to compile."""
+    """Return the tile width on a CPU, where each core has `share` lanes to play.
+
+    All jobs use one width, unless a narrower tile saves more time than it takes to compile.
+    """
     usual = _power_of_two(_cpu_lanes(job.arms))
     if share > usual // 2:
         return usual
@@ -69,7 +73,7 @@ def _cpu_width(job: Job, engine: Engine, share: int) -> int:
 
 
 def _operations(job: Job) -> int:
-    """About how many a round takes, for one run."""
+    """Return about how many scalar operations one round of one run takes."""
 
     def count() -> int:
         first = jax.tree.map(lambda x: x[..., 0], job.numbers.lanes.hyperparameters)
@@ -86,13 +90,13 @@ def traced_width(job: Job) -> int:
 
 
 def full_load(arms: int) -> int:
-    """The lanes that give every core and device one tile of the best width."""
+    """Return the number of lanes that gives every core and device one tile of the best width."""
     lanes = calibration(arms).wide // arms if hardware.wants_fusion() else _cpu_lanes(arms)
     return _power_of_two(lanes) * hardware.worker_count() * len(hardware.devices())
 
 
 def free_runs(arms: int) -> int:
-    """How many runs take an accelerator no longer than one does. On a CPU none are free."""
+    """Return how many runs an accelerator plays in the time of a single one. On a CPU it is 0."""
     if not hardware.wants_fusion():
         return 0
     lanes = _power_of_two(calibration(arms).narrow // arms) * len(hardware.devices())
@@ -100,22 +104,27 @@ def free_runs(arms: int) -> int:
 
 
 def _power_of_two(most: float) -> int:
+    """Return the largest power of two that is at most `most`, and at least 1."""
     return 1 << max(int(most), 1).bit_length() - 1
 
 
 def _covering(lanes: int) -> int:
+    """Return the least power of two that holds these lanes, and at least `_MIN_LANES`."""
     return 1 << (max(lanes, _MIN_LANES) - 1).bit_length()
 
 
 def _fitted(job: Job, lanes: float) -> int:
-    """At most so many, and few enough for the memory. A power of two, so that few compile."""
+    """Return a tile width of at most `lanes` that fits the device's memory.
+
+    It is a power of two, so that few widths need compiling.
+    """
     if memory := (hardware.devices()[0].memory_stats() or {}).get("bytes_limit"):
         lanes = min(lanes, _MEMORY_SHARE * memory / _lane_bytes(job))
     return _power_of_two(lanes)
 
 
 def _cpu_lanes(arms: int) -> int:
-    """Few enough to stay in the core's cache, and enough to fill its vectors."""
+    """Return a tile width small enough for a core's cache, and large enough to fill its vectors."""
     if arms <= FEW_ARMS:
         # From 4,096 lanes x arms on, XLA hands the maxima to a library routine that is slower here.
         return 4095 // max(arms, 8)
@@ -123,7 +132,7 @@ def _cpu_lanes(arms: int) -> int:
 
 
 def _lane_bytes(job: Job) -> int:
-    """A generous count of a lane's state, checkpoints, noise drawn ahead and trajectory."""
+    """Return a generous estimate of one lane's bytes: state, checkpoints, noise and trajectory."""
     observed = job.arms if job.program.outline.full_information else 1
     per_arm, recorded = 16 + len(job.numbers.checkpoints), job.program.recorded_rounds
     return 8 * (per_arm * job.arms + (3 * STRETCH + 2 * recorded) * observed)

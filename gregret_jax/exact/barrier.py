@@ -1,6 +1,7 @@
-"""A bonus as the barrier that an arm's mean must stay above, cut into steps of counts.
+"""A bonus, viewed as a barrier that an arm's sample mean must stay above.
 
-Heights are in units of the arm's sigma. A step is one count, or a chord across many.
+The barrier is cut into steps, each either one pull count or a straight chord across many.
+Heights are in units of the arm's sigma.
 """
 
 import contextlib
@@ -18,7 +19,8 @@ from gregret_jax._support.forms import compiled_by_form
 from gregret_jax._support.intervals import Enclosure
 from gregret_jax._support.settings import float64_on_the_host
 
-#: Counts go on to this many horizons, so that the law of the first passage has no kink near one.
+#: The barrier is extended to this many times the horizon, so that the law of the first passage has
+#: no kink near the horizon.
 REACH = 3
 # The barrier is approximated by chords. At a fineness of 1, a chord's length is at most this share
 # of its count, and at least this many counts.
@@ -40,20 +42,24 @@ class Steps(NamedTuple):
 
 
 class Barrier:
-    """Minus the bonus, less its `offset`, its value at the `last` count that can matter."""
+    """The barrier (`offset` - bonus(n)) / sigma, as a function of the pull count n.
+
+    `last` is the largest count that an arm can reach, and `offset` is the bonus there.
+    """
 
     def __init__(self, bonus: Callable, last: int, sigma: float) -> None:
         self.last, self.sigma = last, sigma
         self._enclosure = Enclosure(bonus, 1, "the bonus")
-        #: Equal for two that are the same.
+        #: A cache key, which is equal for equal barriers.
         self.key = self._enclosure.digest, last, sigma
         self._counts, self._values = np.zeros(0), np.zeros(0)
-        self._steps: dict[float, Steps] = {}
+        #: Returns the `Steps` for a fineness.
+        self.steps = functools.cache(self._cut)
 
     @property
     def offset(self) -> float:
         if not self._counts.size:
-            self._sample(self._telling_counts())
+            self._sample(self._counts_to_sample())
         return self._values[-1]
 
     @functools.cached_property
@@ -62,6 +68,7 @@ class Barrier:
         return compiled_by_form(jax.vmap(self._enclosure.value_at), np.zeros(_CHUNK))
 
     def _sample(self, counts: np.ndarray) -> None:
+        """Evaluate the bonus at any of these counts that are new, and keep the values."""
         if not (new := np.setdiff1d(counts[counts <= self.last], self._counts)).size:
             return
         chunks = np.resize(new, (-(-len(new) // _CHUNK), _CHUNK))
@@ -76,8 +83,10 @@ class Barrier:
         self._counts, order = np.unique(np.append(self._counts, new), return_index=True)
         self._values = np.append(self._values, values)[order]
 
-    def _telling_counts(self) -> np.ndarray:
-        """Every early count, a grid of later ones, and those at which a narrow spike may hide."""
+    def _counts_to_sample(self) -> np.ndarray:
+        """Return the counts to sample: all early ones, a grid of later ones, and possible
+        spikes.
+        """
         grid = np.unique(np.round(np.geomspace(1, self.last, _CHUNK)))
         every, found = _EVERY_COUNT_UNENCLOSED, [grid, [math.floor(0.999 * self.last) or 1]]
         cells = np.array([grid[:-1], grid[1:]])[:, grid[1:] > _EVERY_COUNT]
@@ -99,7 +108,10 @@ class Barrier:
         return np.concatenate([np.arange(1.0, min(every, self.last) + 1), *found])
 
     def _heights(self, counts: np.ndarray) -> np.ndarray:
-        """Past the last count it keeps its slope, and levels off as a multiple of 1 / sqrt(n)."""
+        """Return the barrier at these counts.
+
+        Past the last count it continues with the same slope, and levels off like 1 / sqrt(n).
+        """
         offset, before = self.offset, math.floor(0.999 * self.last) or 1
         self._sample(counts)
         heights = (offset - self._values) / self.sigma
@@ -108,12 +120,8 @@ class Barrier:
         known = heights[np.searchsorted(self._counts, np.minimum(counts, self.last))]
         return known + rest * (1 - np.sqrt(self.last / np.maximum(counts, self.last)))
 
-    def steps(self, fineness: float) -> Steps:
-        if fineness not in self._steps:
-            self._steps[fineness] = self._cut(fineness)
-        return self._steps[fineness]
-
     def _cut(self, fineness: float) -> Steps:
+        """Cut the barrier into steps, halving each chord until it follows the barrier closely."""
         end = REACH * self.last
         size = math.ceil(math.log(end) * fineness / _CHORD) + 1
         corners = np.unique(np.round(np.geomspace(1, end, size)))
@@ -143,15 +151,17 @@ class Barrier:
             corners = np.union1d(corners, middles[is_rough])
         # Shift each chord by its mean distance from the barrier, which removes its bias.
         moves = 2 / 3 * strays[np.searchsorted(inner, middles)]
-        moves = np.where(spans > 1, moves - _leeway(np.diff(heights) * middles / spans), 0)
+        moves = np.where(
+            spans > 1, moves - _overshoot_correction(np.diff(heights) * middles / spans), 0
+        )
         starts, ends = heights[:-1] + moves / corners[:-1], heights[1:] + moves / corners[1:]
         return Steps(corners, np.append(heights[0], starts), np.append(heights[0], ends))
 
 
-def _leeway(drift: np.ndarray) -> np.ndarray:
-    """How much further off a barrier acts, if the walk is watched only at whole counts.
+def _overshoot_correction(drift: np.ndarray) -> np.ndarray:
+    """Return how much further away a barrier seems to a walk that is seen only at whole counts.
 
-    It is the mean overshoot at this drift, less the half count by which a time is rounded up.
+    It is the mean overshoot at this drift, minus the half count by which a time is rounded up.
     With no drift that is Siegmund's correction, 0.5826.
     """
     drifts, counts = np.geomspace(0.1, 8, 24)[:, None], np.arange(1, 2000)

@@ -21,7 +21,7 @@ from gregret_jax.rewards.laws import law_fault
 
 #: The default error, as a share of each arm's pulls.
 RTOL = 1e-3
-#: Two tables can agree by luck, so no smaller error is claimed.
+#: The least relative error that is ever claimed, since two approximations can agree by luck.
 LEAST_RTOL = 1e-5
 MAX_HORIZON = 10**12
 FINENESSES = (1, 2, 4, 8)
@@ -31,7 +31,9 @@ _passages: Memo[Passage] = Memo(24)
 
 
 def obstacle(policy: Policy, family: Family, arms: int, horizon: int) -> str | None:
-    """Why the formula is not for this policy even with t held fixed, if it is not."""
+    """Return why the formula cannot apply, or None. Whether the bonus depends on t is not
+    checked.
+    """
     if not family.kind.normal_rewards:
         return f"it needs Gaussian arms, and these are {family.kind.__name__}"
     is_bonus = isinstance(policy, BonusPolicy) and plays_as(policy, BonusPolicy)
@@ -53,26 +55,30 @@ class Pulls(NamedTuple):
 
     mean: np.ndarray
     error: np.ndarray
-    #: `formula.pulls`'s slopes, if they were asked for, and each arm's row in them.
+    #: The slopes from `formula.pulls`, if they were asked for. `rows` gives each arm's row in them.
     cross: np.ndarray = np.zeros((1, 1))
     rows: np.ndarray | int = 0
 
     def jacobian(self) -> np.ndarray:
-        """`[arms, arms]`: each arm's slope in each arm's gap."""
+        """Return the derivative of each arm's pulls in each arm's gap, as `[arms, arms]`."""
         rows = np.broadcast_to(self.rows, self.mean.shape)
         slopes = self.cross[np.ix_(rows, rows)]
         # The pulls do not change if all means move together, so each row must add up to 0.
         return slopes - np.diag(slopes.sum(axis=1))
 
     def slopes(self, losses: np.ndarray) -> np.ndarray:
-        """`losses @ jacobian()`, in less time if few gaps are distinct."""
+        """Return `losses @ jacobian()`, which is faster to compute if few gaps are distinct."""
         rows = np.broadcast_to(self.rows, self.mean.shape)
         totals, sizes = np.bincount(rows, losses), np.bincount(rows)
         return (totals @ self.cross)[rows] - losses * (sizes @ self.cross)[rows]
 
 
 class Formula:
-    """`sigmas` has each arm's noise, or one for all. A `fixed_round` stands in for t."""
+    """Computes a bonus policy's expected pulls on Gaussian arms, at any gaps.
+
+    `sigmas` has each arm's noise, or one value for all. If `fixed_round` is given, the bonus is
+    evaluated with t held at that round.
+    """
 
     def __init__(
         self,
@@ -101,7 +107,7 @@ class Formula:
         self._terms, self.has_arms_alike = _TERMS, len(kinds) == 1
 
     def prepare(self, finenesses: tuple[int, ...] = FINENESSES[:2]) -> None:
-        """Read the bonus, so that what follows needs no JAX. It raises if that cannot be done."""
+        """Evaluate the bonus now, so that later calls need no JAX. Raise if that cannot be done."""
         for barrier in self._barriers:
             for fineness in finenesses:
                 barrier.steps(fineness)
@@ -110,7 +116,9 @@ class Formula:
         self._tables: Memo[tuple] = Memo(4)
 
     def quick(self, gaps: np.ndarray, with_slopes: bool = False, fineness: float = 1) -> Pulls:
-        """From one table. The error is only that of the sum over s."""
+        """Return the pulls at one fineness. The error covers only the truncation of the sum over
+        s.
+        """
         found, self._terms = self._settled(
             gaps, self._horizon, fineness, self._terms, 3 * RTOL, with_slopes, _MOST_QUICK_TERMS
         )
@@ -119,7 +127,7 @@ class Formula:
     def checked(
         self, gaps: np.ndarray, rounds: int, rtol: float, with_slopes: bool = False
     ) -> Pulls:
-        """The table is refined twofold until that moves no arm's pulls by more than `rtol`."""
+        """Return the pulls, doubling the fineness until none changes by more than `rtol`."""
         found, terms = self._settled(gaps, rounds, 1, _TERMS, rtol / 2, False, _MOST_TERMS)
         for fineness in FINENESSES[1:]:
             rough = found
@@ -144,6 +152,7 @@ class Formula:
         with_slopes: bool,
         most: int,
     ) -> tuple[Pulls, int]:
+        """Return the pulls and the number of terms, which is doubled until `rtol` or `most`."""
         while True:
             found = self._pulls(gaps, rounds, fineness, terms, with_slopes)
             if terms >= most or (found.error <= rtol * found.mean).all():

@@ -16,8 +16,8 @@ from scipy import sparse, special
 
 from gregret_jax.exact.passage import DEGREE, SHARES, Passage, legendre
 
-# In the Fourier inversion, rounds past the horizon alias into the result with the weight exp(-2
-# `_DAMPING`).
+# In the Fourier inversion, rounds past the horizon alias into the result with the weight
+# exp(-2 * _DAMPING).
 _DAMPING = 8.0
 _FIT, _NODES = np.linalg.inv(np.vander(SHARES, increasing=True)), legendre(8)
 # Limits for one cell of the quadrature: its width in panels, and the change in the logarithm and in
@@ -30,11 +30,13 @@ _UNSUMMED = 4
 
 
 class Inversion:
-    """The values of s, and the weights that turn a function of them into its coefficient."""
+    """The points s, and the weights that turn a function's values there into its s^R
+    coefficient.
+    """
 
     def __init__(self, rounds: int, terms: int, fineness: float) -> None:
         self.rounds, self.fineness, self.damping = rounds, fineness, _DAMPING + fineness
-        #: Whether every term is taken, so that nothing is left to settle.
+        #: Whether the sum has every term, and so has no truncation error.
         self.is_complete = 2 * terms >= rounds
         k = np.arange((rounds if self.is_complete else terms) + 1)
         self.logs = -(self.damping + 1j * np.pi * k) / rounds
@@ -44,20 +46,22 @@ class Inversion:
             else [_taper(k, x) for x in (terms, terms * 3 // 4)]
         )
         signs = (-1.0) ** k * (1 - 0.5 * (k == 0)) * math.exp(self.damping) / rounds
-        #: `[terms, 2]`: for the result, and for a rougher one that shows whether it has settled.
+        #: `[terms, 2]`: weights for the result, and for a shorter sum that estimates its error.
         self.weights = (np.array(tapers) * signs * np.exp(self.logs) / np.expm1(self.logs) ** 2).T
 
     def ripple(self, spread: float) -> float:
-        """The share of the pulls that the terms left out can hide, though the sum looks settled.
+        """Return the relative error that the omitted terms can hide while the sum looks
+        converged.
 
-        With little noise, arms take turns, and their pulls ripple too fast for the first terms.
+        With little noise, arms take turns, and their pulls oscillate too fast for the first
+        terms.
         """
         terms = len(self.logs) - 1
         return 0.0 if self.is_complete else math.exp(-((2 * terms * spread) ** 2) / 2) / terms
 
 
 def _taper(k: np.ndarray, terms: int) -> np.ndarray:
-    """The binomial mean of the last partial sums."""
+    """Return each term's weight in Euler summation, a binomial average of the last partial sums."""
     averaged = min(terms * 5 // 8, 8 + terms // 2)
     return np.where(
         k > terms, 0, special.bdtrc((k - terms + averaged - 1).clip(-1, averaged), averaged, 0.5)
@@ -65,7 +69,7 @@ def _taper(k: np.ndarray, terms: int) -> np.ndarray:
 
 
 class Table:
-    """phi for one kind of arm, as a polynomial on each panel of levels."""
+    """The function phi(s, x) for one kind of arm, as a polynomial in x on each panel of levels."""
 
     def __init__(self, passage: Passage, sigma: float, offset: float, inversion: Inversion) -> None:
         logs, ends = inversion.logs, passage.counts[:, None]
@@ -96,14 +100,16 @@ class Table:
         self._outline = panels, np.log(size), times, sds
 
     def outline(self, levels: np.ndarray) -> np.ndarray:
-        """Roughly: the panels below each level, log phi at the real s, and tau's mean and sd.
+        """Return four rough summaries at each level, from which the quadrature's cells are
+        chosen.
 
-        The last two are shares of R, under the law that is weighted by s^tau.
+        They are the number of panels below the level, log phi at the real s, and the mean and sd
+        of tau. The last two are fractions of R, under the law that is weighted by s^tau.
         """
         return np.array([np.interp(levels, self._levels, x) for x in self._outline])
 
     def __call__(self, levels: np.ndarray) -> np.ndarray:
-        """phi and its slope, `[2, *levels, terms]`."""
+        """Return phi and its slope in the level, as `[2, *levels, terms]`."""
         inside = levels.ravel().clip(self.edges[0], self.edges[-1])
         panels = np.searchsorted(self.edges[1:-1], inside)
         widths, entries = self._widths[panels], np.zeros((2, len(inside), DEGREE + 1))
@@ -119,13 +125,13 @@ class Table:
 
 
 def _log_sinhc(z: np.ndarray) -> np.ndarray:
-    """log(sinh(z) / z), for a real part of at most 0."""
+    """Return log(sinh(z) / z), for z with a real part of at most 0."""
     series = z**2 / 6 - z**4 / 180
     return np.where(np.abs(z) < 1e-2, series, np.log(special.expm1(2 * z) / (2 * z)) - z)
 
 
 class Group(NamedTuple):
-    """Arms that are alike but for their gaps: those gaps, and how many arms have each."""
+    """Arms that differ only in their gaps. `sizes` counts the arms that have each of `gaps`."""
 
     table: Table
     gaps: np.ndarray
@@ -133,15 +139,17 @@ class Group(NamedTuple):
 
 
 def pulls(groups: Sequence[Group], inversion: Inversion, with_slopes: bool = False) -> tuple:
-    """An arm's pulls at each gap, the error of the sum over s, and perhaps the slopes.
+    """Return an arm's expected pulls at each gap, their truncation error, and their slopes.
 
-    Those are `[gaps, gaps]`: of one arm's pulls, in the gap of one other arm.
+    The slopes are computed only `with_slopes`. Entry `[i, j]` is the derivative of the pulls of
+    an arm at gap i with respect to the gap of one other arm at gap j.
     """
     sizes = np.concatenate([group.sizes for group in groups])
     edges, spread = _cells(groups, inversion)
     levels = (edges[:-1, None] + np.diff(edges)[:, None] * _NODES[0]).ravel()
     weights = (np.diff(edges)[:, None] * _NODES[1]).ravel()
-    total, slopes = np.zeros((len(sizes), 2), complex), np.zeros((len(sizes),) * 2 * with_slopes)
+    total = np.zeros((len(sizes), 2), complex)
+    slopes = np.zeros((len(sizes), len(sizes)) if with_slopes else ())
     at_once = max(_NUMBERS_AT_ONCE // (len(sizes) * len(inversion.logs)), 1)
     for start in range(0, len(levels), at_once):
         part = slice(start, start + at_once)
@@ -171,7 +179,7 @@ def pulls(groups: Sequence[Group], inversion: Inversion, with_slopes: bool = Fal
 
 
 def _power(base: np.ndarray, exponent: int) -> np.ndarray:
-    """By squaring, which is several times faster than NumPy's complex power."""
+    """Return base ** exponent by repeated squaring, which is much faster than NumPy's power."""
     if exponent == 1:
         return base
     half = _power(base * base, exponent // 2)
@@ -179,9 +187,9 @@ def _power(base: np.ndarray, exponent: int) -> np.ndarray:
 
 
 def _cells(groups: Sequence[Group], inversion: Inversion) -> tuple[np.ndarray, float]:
-    """Edges between which the integrand is close to a polynomial.
+    """Return the edges of the cells within which the integrand is close to a polynomial.
 
-    With them comes the spread of the round in which a given late pull is made, as a share of R.
+    Also return the spread of the round in which a given late pull is made, as a fraction of R.
     """
     sizes = np.concatenate([group.sizes for group in groups])
     low = max(group.table.edges[0] - group.gaps.min() for group in groups)

@@ -14,7 +14,7 @@ from scipy import special
 
 from gregret_jax.exact.barrier import Steps
 
-#: Of the polynomial on each panel of levels, whose nodes are at these shares of the panel.
+#: The degree of the polynomial on each panel of levels. `SHARES` places its nodes within the panel.
 DEGREE = 7
 SHARES = np.sin(np.linspace(0, np.pi / 2, DEGREE + 1)) ** 2
 # Normal densities are cut at this many standard deviations: within one step, and for the whole
@@ -27,7 +27,7 @@ _STEPS_A_BLOCK, _STENCIL = 64, 6
 
 
 def legendre(size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Gauss's nodes and weights on [0, 1]."""
+    """Return the Gauss-Legendre nodes and weights on [0, 1]."""
     nodes, weights = np.polynomial.legendre.leggauss(size)
     return (nodes + 1) / 2, weights / 2
 
@@ -44,10 +44,12 @@ class Block(NamedTuple):
 
 
 class Passage:
+    """The law of tau at a grid of levels, as the chance that it falls in each step of counts."""
+
     def __init__(self, steps: Steps, fineness: float) -> None:
         #: Each step's last count.
         self.counts = counts = steps.counts
-        #: Of the panels. Below them tau never comes, and above them it is 1.
+        #: The edges of the panels of levels. Below the first, tau is infinite; above the last, 1.
         self.edges = _edges(steps, _PANEL / fineness**0.5)
         inner = self.edges[:-1, None] + np.diff(self.edges)[:, None] * SHARES[:-1]
         self.levels = levels = np.append(inner, self.edges[-1])
@@ -67,7 +69,11 @@ class Passage:
             block.chances[:] /= total[block.levels, None]
 
     def expected(self, values: np.ndarray) -> np.ndarray:
-        """`[levels, n]`, of real `values` `[steps, n]`. A tau that never comes counts 0."""
+        """Return the expectation of real `values`, `[steps, n]`, at tau's step, as `[levels,
+        n]`.
+
+        A tau beyond the last count contributes 0.
+        """
         total = np.zeros((len(self.levels), values.shape[1]))
         for levels, steps, chances in self.blocks:
             total[levels] += chances @ values[steps]
@@ -75,7 +81,7 @@ class Passage:
 
 
 class _Survival:
-    """The chance of no passage so far, given the mean. It is 0 below `low`."""
+    """The chance of no passage so far, as a function of the current mean. It is 0 below `low`."""
 
     def __init__(self, low: float, values: np.ndarray, unit: float, step: float) -> None:
         """`values` are at the heights `unit` sinh(0, `step`, 2 `step`, ...) above `low`."""
@@ -92,9 +98,10 @@ class _Survival:
         return total
 
     def blurred(self, means: np.ndarray, sd: float, chord: tuple | None = None) -> np.ndarray:
-        """Its expectation a step earlier, where the mean was N(`means`, sd^2).
+        """Return the expected survival, when the mean one step earlier is N(`means`, sd^2).
 
-        Given a chord's two ends, a second row has the part that passes through it in the step.
+        Given a chord's two ends, a second row holds the part that crosses the chord during the
+        step.
         """
         is_near = means < max(self.low, chord[0] if chord else -np.inf) + _CUT * sd
         near, far = means[is_near, None], means[~is_near, None]
@@ -118,7 +125,7 @@ class _Survival:
 
 
 def _stepped(survival: _Survival, steps: Steps, k: int, fineness: float) -> tuple:
-    """The survival after step k, and the means at which it lost paths, with their masses."""
+    """Return the survival after step k, and the means and masses of the paths lost in that step."""
     counts, starts, ends = steps
     span, end = counts[k] - counts[k - 1], ends[k]
     sd, rise = math.sqrt(span / counts[k] / counts[k - 1]), end - starts[k]
@@ -142,7 +149,11 @@ def _stepped(survival: _Survival, steps: Steps, k: int, fineness: float) -> tupl
 def _loss_nodes(
     lowest: float, barrier: float, highest: float, sd: float, spread: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The loss has a kink at the barrier. Panels widen with the distance from where it starts."""
+    """Return quadrature nodes and weights for the means at which paths are lost in one step.
+
+    The integrand has a kink at the barrier, so a panel ends there. Panels widen away from
+    `lowest`.
+    """
     edges = [lowest]
     while edges[-1] < highest:
         width = min(max(4 * sd, (edges[-1] - lowest) / 2), 2.5 * spread)
@@ -154,7 +165,10 @@ def _loss_nodes(
 def _loss_at(
     levels: np.ndarray, places: np.ndarray, masses: np.ndarray, count: float
 ) -> tuple[int, np.ndarray]:
-    """The chance of a passage in one step, from the first level at which it can be felt."""
+    """Return the chance of a passage in one step, at the levels where it is not negligible.
+
+    The first result is the index of the first such level.
+    """
     if not places.size:
         return 0, np.zeros(0)
     root = math.sqrt(count)
@@ -178,7 +192,11 @@ def _block(columns: list[tuple[int, np.ndarray]], first: int) -> Block:
 
 
 def _edges(steps: Steps, width: float) -> np.ndarray:
-    """A step's chance varies with the level on the scale of the mean's sd at its count."""
+    """Return the edges of the panels of levels.
+
+    A step's chance varies with the level on the scale of the sample mean's sd at that count, so
+    the panels are about that wide.
+    """
     centres, spreads = -steps.ends, steps.counts**-0.5
     edges, last = [(centres - _TAIL * spreads).min()], centres[0] + _TAIL
     while edges[-1] < last:

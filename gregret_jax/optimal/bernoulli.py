@@ -1,6 +1,7 @@
-"""Two Bernoulli arms. The state is each arm's pulls and wins, and the recursions are exact sums.
+"""The minimax game on two Bernoulli arms, solved by exact sums over each arm's pulls and wins.
 
-A block holds the states with given pulls, `[first arm's wins, second arm's wins]`.
+A block is an array over the states with given pulls of the two arms. Its axes are the first
+arm's wins and the second arm's wins.
 """
 
 from collections.abc import Iterator
@@ -27,14 +28,14 @@ def _blocks(horizon: int) -> Iterator[tuple[int, int]]:
 
 
 def _chances(means: np.ndarray, horizon: int) -> list[np.ndarray]:
-    """For each number of pulls, `[wins, means]`: the chance of one sequence with those wins."""
+    """Return, for each number of pulls, the chance of one reward sequence as `[wins, means]`."""
     powers = np.arange(horizon + 1)[:, None]
     wins, losses = means**powers, (1 - means) ** powers
     return [wins[: n + 1] * losses[: n + 1][::-1] for n in range(horizon + 1)]
 
 
 def bayes(means: np.ndarray, stakes: np.ndarray, horizon: int) -> tuple[float, Blocks]:
-    """The least total cost, and the chance of the first arm in each state under the best policy.
+    """Return the least total cost, and the Bayes policy's chance of the first arm in each state.
 
     `means` and `stakes` are `[instances, 2]`. A stake is an instance's weight times a pull's cost.
     """
@@ -54,7 +55,7 @@ def bayes(means: np.ndarray, stakes: np.ndarray, horizon: int) -> tuple[float, B
 
 
 def _paths(choices: Blocks, horizon: int) -> Blocks:
-    """The number of reward sequences that lead to each state, weighted by the policy's chances."""
+    """Return the number of reward sequences to each state, weighted by the policy's chances."""
     paths = {(n, m): np.zeros((n + 1, m + 1)) for n, m in _blocks(horizon + 1)}
     paths[0, 0] += 1
     for n, m in _blocks(horizon):
@@ -68,14 +69,18 @@ def _paths(choices: Blocks, horizon: int) -> Blocks:
 
 
 class _Instances:
-    """Pulls are a polynomial in each mean, so their values at Chebyshev's nodes give all others."""
+    """A grid of instances, on which a policy's regrets can be computed quickly.
+
+    Expected pulls are a polynomial in each mean, so they are interpolated exactly from their
+    values at Chebyshev nodes.
+    """
 
     def __init__(self, sampled: Survey, horizon: int, fineness: int) -> None:
         gaps = sampled.gaps
         evenly = np.searchsorted(gaps, np.linspace(gaps[0], gaps[-1], fineness * _GAPS + 1))
         marks = np.searchsorted(gaps, [*sampled.jumps.ravel(), *sampled.kinks])
         chosen = np.unique(np.concatenate([evenly, marks]).clip(0, len(gaps) - 1).astype(int))
-        # Closer together near the edges, where the regret changes fastest.
+        # Space the means more closely near 0 and 1, where the regret changes fastest.
         heights = np.sin(np.linspace(0, np.pi / 2, fineness * (_HEIGHTS - 1) + 1)) ** 2
         worse = np.outer(1 - gaps[chosen], heights)
         #: `[instances, 2]`, with the worse arm first.
@@ -117,6 +122,7 @@ class BernoulliGame:
         return weights / weights.sum()
 
     def _symmetric(self, prior: np.ndarray) -> Prior:
+        """Return the prior with half of each instance's weight moved to its mirror image."""
         means = self._instances.means[prior > 0]
         return Prior(np.tile(prior[prior > 0] / 2, 2), np.vstack([means, means[:, ::-1]]))
 
@@ -133,7 +139,7 @@ class BernoulliGame:
     def solution(
         self, prior: np.ndarray, replied: list[np.ndarray], shares: np.ndarray
     ) -> Solution:
-        """One randomised policy reaches every state as often as the mixture does."""
+        """Merge the mixture into one randomised policy that reaches each state equally often."""
         blocks = [*_blocks(self._horizon)]
         reached, to_first = (
             {(n, m): np.zeros((n + 1, m + 1)) for n, m in blocks} for _ in range(2)

@@ -1,4 +1,4 @@
-"""The game between a prior on the instances and a policy, played until the two sides meet."""
+"""The zero-sum game between a prior on instances and a policy, solved by cutting planes."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
@@ -24,24 +24,34 @@ class Solution(NamedTuple):
 
 
 class ZeroSum(Protocol):
-    """Priors and regrets are arrays over one list of instances, each with its mirror image."""
+    """A game whose priors and regrets are arrays over a fixed list of instances.
 
-    #: The relative distance at which the sides count as met.
+    Each entry stands for an instance together with its mirror image, which has the arms swapped.
+    """
+
+    #: The relative distance between the lower and upper bounds at which the game counts as solved.
     tolerance: float
 
     def first_prior(self) -> np.ndarray: ...
 
     def reply(self, prior: np.ndarray) -> tuple[float, np.ndarray]:
-        """The prior's Bayes risk, and the Bayes policy's regret on every instance."""
+        """Return the prior's Bayes risk, and the Bayes policy's regret on every instance."""
 
     def solution(
         self, prior: np.ndarray, replied: list[np.ndarray], shares: np.ndarray
     ) -> Solution:
-        """From the best prior, and the best mixture of the replies to others."""
+        """Return the solution from the best `prior` and the best mixture of Bayes policies.
+
+        The mixture gives weights `shares` to the Bayes policies for the priors in `replied`.
+        """
 
 
 def solve(game: ZeroSum, progress: Callable[[float], None]) -> Solution:
-    """Cutting planes: each reply bounds every prior's risk, and a linear program picks the next."""
+    """Solve the game by cutting planes.
+
+    Each Bayes policy bounds the risk of every prior from above, and a linear program over those
+    bounds picks the next prior.
+    """
     prior = best = game.first_prior()
     priors, curves, lower, active, done = [], [], -np.inf, set(), 0.0
     for _ in range(_MOST_REPLIES):
@@ -69,7 +79,11 @@ def _pruned(prior: np.ndarray) -> np.ndarray:
 def _best_mixture(
     curves: np.ndarray, active: set[int], tolerance: float
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """Its largest regret, its shares, and the prior that answers it. `active` grows as needed."""
+    """Find the mixture of policies with the least worst regret, given each one's regret curve.
+
+    Return that regret, the mixture's weights, and the least favourable prior against them. Only
+    the instances in `active` enter the linear program, and violated ones are added to it.
+    """
     count, scale = len(curves), curves.max() or 1.0
     while True:
         instances = sorted(active)

@@ -1,8 +1,9 @@
-"""Two Gaussian arms with any best mean. The state is the counts and the means' difference d.
+"""The minimax game on two Gaussian arms. A state is the counts and the sample means' difference d.
 
-Given the next state's d, this one's is that plus independent noise, whatever the gap. So both
-recursions are convolutions, done by FFT. Sigma is 1 here, and the second arm mirrors the first.
-Kolnogorov, "Gaussian two-armed bandit: limiting description", solves this game for the identity.
+Given the next state's d, the current d is that plus independent noise, whatever the gap. So the
+backward and forward recursions are both convolutions, done by FFT. Sigma is 1 here, and the second
+arm mirrors the first. Kolnogorov, "Gaussian two-armed bandit: limiting description", solves this
+game for the ordinary regret.
 """
 
 import math
@@ -26,23 +27,29 @@ _FLOOR = 1e-7
 
 
 class _Grid:
+    """A grid of values of d, with the Fourier transforms that the recursions need."""
+
     def __init__(self, horizon: int, widest: float, fineness: int) -> None:
         span, spacing = 2 * (widest + _MARGIN), min(0.5 / math.sqrt(horizon), 0.05)
         self.horizon, self.size = horizon, fineness * fft.next_fast_len(int(span / spacing), True)
         self.step = span / self.size
         self.points = (np.arange(self.size) - (self.size - 1) / 2) * self.step
         self._waves = 2 * np.pi * fft.rfftfreq(self.size, self.step)
-        #: Row n - 1 adds the variance of a mean of n, and what one more pull takes off that.
+        #: Row n - 1 is the transform of normal noise. In `_blur` its variance is 1 / n, that of a
+        #: mean of n rewards. In `_pull` it is 1 / n - 1 / (n + 1), which one more pull removes.
         self._blur = np.exp(-np.outer(1 / np.arange(1, horizon + 1), self._waves**2 / 2))
         counts = np.arange(1, horizon + 1)
         self._pull = np.exp(-np.outer(1 / (counts * (counts + 1)), self._waves**2 / 2))
 
     def _spread(self, t: int) -> np.ndarray:
-        """The transform of d's noise in each state with t pulls, by the first arm's count."""
+        """Return the transform of d's noise after t pulls, for each count of the first arm."""
         return self._blur[: t - 1] * self._blur[: t - 1][::-1]
 
     def bayes(self, gaps: np.ndarray, stakes: np.ndarray) -> tuple[float, np.ndarray]:
-        """The least risk if a wrong pull at each gap costs its stake, and the thresholds on d."""
+        """Return the Bayes risk and the Bayes policy's thresholds on d.
+
+        A pull of the worse arm at each of the `gaps` costs the matching entry of `stakes`.
+        """
         phases = np.exp(1j * np.outer(gaps + self.points[0], self._waves))
         losing = stakes @ phases / (2 * self.step)
         thresholds, risk = np.zeros((self.horizon + 1,) * 2), np.zeros((self.horizon, self.size))
@@ -56,7 +63,10 @@ class _Grid:
         return forced + self.step * risk[0].sum(), (thresholds - thresholds.T) / 2
 
     def _crossings(self, excess: np.ndarray) -> np.ndarray:
-        """The best threshold of each row. Sums find it, since far out the signs are rounding."""
+        """Return the d at which each row of `excess` turns from positive to negative.
+
+        It is located by cumulative sums, since far from 0 the signs are only rounding noise.
+        """
         sums = np.cumsum(excess[:, :-1], axis=1)
         rows, below = np.arange(len(excess)), sums.argmax(axis=1)
         before, after = excess[rows, below], excess[rows, below + 1]
@@ -64,7 +74,10 @@ class _Grid:
         return self.points[below] + self.step * share
 
     def wrong_pulls(self, thresholds: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-        """`reach` is the chance of a state's counts given its d, which no gap affects."""
+        """Return the expected pulls of the worse arm at each gap, under these thresholds.
+
+        `reach` is the chance of a state's counts given its d, which does not depend on the gap.
+        """
         reach, total = np.ones((1, self.size)), np.zeros(len(self._waves), complex)
         for t in range(2, self.horizon):
             counts = np.arange(1, t)
@@ -111,7 +124,10 @@ class GaussianGame:
     def solution(
         self, prior: np.ndarray, replied: list[np.ndarray], shares: np.ndarray
     ) -> Solution:
-        """Each side is taken on a grid four times as fine, and moved out by what that changed."""
+        """Compute both bounds on a grid four times as fine as the game's.
+
+        Each is then loosened by its change from a grid twice as fine, to cover discretisation.
+        """
 
         def largest(grid: _Grid, thresholds: np.ndarray) -> float:
             return (self._losses * grid.wrong_pulls(thresholds, self._gaps)).max()

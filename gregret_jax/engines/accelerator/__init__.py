@@ -1,1 +1,1 @@
-"""The scan as a GPU or TPU needs it."""
+"""The scan engine, adapted to GPUs and TPUs."""

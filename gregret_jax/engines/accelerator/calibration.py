@@ -33,19 +33,19 @@ _PROBE_ARMS = 4, 32
 _NARROWEST, _MOST_CELLS = 2**8, 2**22
 # The largest tile that is timed when a CPU tests this layout. A larger one would take minutes.
 _MOST_CPU_CELLS = 2**15
-# At this multiple of the width up to which more runs take no more time, kernel launches cost
+# The wide tile is this many times the narrow one, which is enough for kernel launches to cost
 # little.
 _WIDER = 8
 _PROBE_SECONDS, _LEAP_HORIZON = 0.05, 10**6
 
 
 class Calibration(NamedTuple):
-    """For one device. A tile's cells are its lanes times the arms."""
+    """The timings of one device. A tile's size in cells is its lanes times the arms."""
 
-    #: The cells up to which a round takes no longer than in the narrowest tile, and that time.
+    #: The largest tile in which a round is as fast as in the smallest, and that round's time.
     narrow: int
     narrow_seconds: float
-    #: The cells beyond which the device gets little faster, and a round's time there.
+    #: The size beyond which throughput hardly rises, and a round's time at that size.
     wide: int
     wide_seconds: float
 
@@ -69,14 +69,17 @@ def calibration(arms: int) -> Calibration:
 
 
 def leap_price(arms: int) -> float:
-    """A leap's time in rounds of the scan, over what it is on a CPU. Infinite if it cannot leap."""
+    """Return a leap's cost in scan rounds on this device, divided by that cost on a CPU.
+
+    It is infinite if the device cannot run the leap engine.
+    """
     widths = calibration(arms)
     return _figures(_LeapPrice, arms, lambda bandit: _priced(bandit, widths)).price
 
 
 @contextlib.contextmanager
 def without_measuring() -> Iterator[None]:
-    """For a forecast: a device that has not been measured is taken for a usual one."""
+    """Within this context, assume typical figures for a device that has not been timed yet."""
     token = _may_measure.set(False)
     try:
         yield
@@ -85,7 +88,8 @@ def without_measuring() -> Iterator[None]:
 
 
 def _figures(kind: type[_Figures], arms: int, measure: Callable[[Gaussian], _Figures]) -> _Figures:
-    probe = _PROBE_ARMS[arms > FEW_ARMS]
+    """Return this device's figures from memory or from disk, or else measure and save them."""
+    probe = _PROBE_ARMS[1] if arms > FEW_ARMS else _PROBE_ARMS[0]
     identity = hardware.devices()[0].device_kind, jax.__version__, __version__, probe, kind._fields
     name = hashlib.sha256(repr(identity).encode()).hexdigest()[:12]
     path = platformdirs.user_cache_path("gregret") / f"calibration-{name}.json"
@@ -115,7 +119,10 @@ def _saved(kind: type[_Figures], path: Path) -> _Figures | None:
 
 
 def _widths(bandit: Gaussian) -> Calibration:
-    """Each width compiles for seconds, so two are timed: for the latency and the throughput."""
+    """Time one narrow tile for latency and one wide tile for throughput, and infer the widths.
+
+    Only two are timed, since each width takes seconds to compile.
+    """
     cells = _MOST_CPU_CELLS if hardware.platform() == "cpu" else _MOST_CELLS
     arms, widest = bandit.arms, cells // bandit.arms
     with jax.enable_x64(False):
@@ -144,7 +151,7 @@ _SCAN, _LEAP = FusedScan(), Leap()
 
 
 def _round_seconds(bandit: Gaussian, lanes: int) -> float:
-    """Without the time to start a tile and to read it."""
+    """Return the time of one round in a tile, excluding the time to start the tile and read it."""
     _seconds(_SCAN, bandit, lanes, 1)
     idle, rounds = min(_seconds(_SCAN, bandit, lanes, 1) for _ in range(2)), STRETCH
     while (taken := _seconds(_SCAN, bandit, lanes, rounds + 1)) < max(_PROBE_SECONDS, 2 * idle):

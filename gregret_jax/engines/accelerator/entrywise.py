@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,7 +19,7 @@ from jax.extend import core
 
 from gregret_jax._support.generator import as_keys, words_of
 from gregret_jax._support.loops import branch_for
-from gregret_jax._support.tracing import called_by, constants_of
+from gregret_jax._support.tracing import called_by, interpret
 from gregret_jax.engines.lanewise import ELEMENTWISE
 
 _FUNCTIONS = (
@@ -43,22 +44,14 @@ class _Key:
     words: tuple[jax.Array, jax.Array]
 
 
-@jax.tree_util.register_pytree_node_class
-class Entries:
-    """An array `[*shape, lanes]` as its entries `[1, lanes]`, in row-major order.
+class Entries(eqx.Module):
+    """An array `[*shape, lanes]`, stored as a row-major list of its entries, each `[1, lanes]`.
 
-    That is the shape of a row's slice. XLA does not merge kernels across a change of shape.
+    An entry keeps the shape of a one-row slice, since XLA does not merge kernels across a reshape.
     """
 
-    def __init__(self, shape: tuple[int, ...], entries: Any) -> None:
-        self.shape, self.entries = shape, list(entries)
-
-    def tree_flatten(self) -> tuple[list, tuple[int, ...]]:
-        return self.entries, self.shape
-
-    @classmethod
-    def tree_unflatten(cls, shape: tuple[int, ...], entries: Any) -> "Entries":
-        return cls(shape, entries)
+    shape: tuple[int, ...] = eqx.field(static=True)
+    entries: list = eqx.field(converter=list)
 
     def __add__(self, other: "Entries") -> "Entries":
         return jax.tree.map(jnp.add, self, other)
@@ -68,13 +61,17 @@ class Entries:
 
 
 class Entrywise:
-    """`function(*arrays, shared)` on `Entries`. The arrays and the results have the lanes last."""
+    """A rewritten `function(*arrays, shared)`, whose `apply` takes and returns `Entries`.
+
+    The arrays and the results have the lanes on their last axis. `shared` is the same in all
+    lanes.
+    """
 
     def __init__(self, function: Callable, arrays: tuple, shared: jax.Array) -> None:
         one_lane = jax.tree.map(lambda x: jax.ShapeDtypeStruct((*x.shape[:-1], 1), x.dtype), arrays)
         trace: Callable = jax.make_jaxpr
         self._program, self.results = trace(function, return_shape=True)(*one_lane, shared)
-        #: About how many operations on single entries it comes to.
+        #: About how many operations on single entries the rewritten function performs.
         self.operations = _operations(self._program)
         self.apply = jax.jit(jax.vmap(jax.vmap(self._on_one_lane, (0, None)), (0, None)))
 
@@ -129,13 +126,15 @@ def _table(entries: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _split(array: Any) -> np.ndarray:
+    """Return a NumPy array of objects that holds each of the array's scalars."""
     if not isinstance(array, jax.core.Tracer) and not _is_key(array):
         array = np.asarray(array)
     return _table(map(_entry, array.reshape(-1) if array.ndim else [array]), array.shape)
 
 
-def _constant(literal: Any) -> np.ndarray:
-    return _split(np.asarray(literal.val, literal.aval.dtype))
+def _split_constant(value: Any, variable: Any) -> np.ndarray:
+    is_literal = isinstance(variable, core.Literal)
+    return _split(np.asarray(value, variable.aval.dtype) if is_literal else value)
 
 
 def _joined(table: np.ndarray, aval: Any) -> jax.Array:
@@ -153,22 +152,16 @@ def _called(equation: Any) -> Any:
 
 
 def _evaluate(program: Any, *inputs: np.ndarray) -> list[np.ndarray]:
-    values = {name: _split(x) for name, x in constants_of(program).items()}
-    values.update(zip(program.invars, inputs, strict=True))
-
-    def read(variables: list) -> list[np.ndarray]:
-        return [_constant(x) if isinstance(x, core.Literal) else values[x] for x in variables]
-
-    for equation in program.eqns:
-        values.update(zip(equation.outvars, _apply(equation, read(equation.invars)), strict=True))
-    return read(program.outvars)
+    return interpret(program, inputs, _apply, _split_constant)
 
 
 def _apply(equation: Any, tables: list[np.ndarray]) -> list[np.ndarray]:
     name, parameters = equation.primitive.name, equation.params
-    shape, bind = equation.outvars[0].aval.shape if equation.outvars else (), _binder(equation)
+    shape = equation.outvars[0].aval.shape if equation.outvars else ()
+    bind = functools.partial(equation.primitive.bind, **parameters)
     if inner := _called(equation):
-        return _evaluate(inner, *tables[name == "cond" :])
+        # The first operand of a `cond` only selects the branch.
+        return _evaluate(inner, *(tables[1:] if name == "cond" else tables))
     if name in _MOVES and (moved := _MOVES[name](*tables, **parameters)) is not None:
         return moved if isinstance(moved, list) else [np.reshape(moved, shape)]
     is_cast = name == "bitcast_convert_type" and tables[0].shape == shape
@@ -185,12 +178,8 @@ def _apply(equation: Any, tables: list[np.ndarray]) -> list[np.ndarray]:
     return list(map(_split, results if equation.primitive.multiple_results else [results]))
 
 
-def _binder(equation: Any) -> Callable:
-    return functools.partial(equation.primitive.bind, **equation.params)
-
-
 def _each(bind: Callable, tables: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
-    """What all the arms share is computed once."""
+    """Apply an elementwise operation to each entry, once for each distinct set of operands."""
     rows = list(zip(*(np.broadcast_to(x, shape).flat for x in tables), strict=True))
     distinct = {tuple(map(id, row)): row for row in rows}
     results = {key: bind(*row) for key, row in distinct.items()}
@@ -198,13 +187,13 @@ def _each(bind: Callable, tables: list[np.ndarray], shape: tuple[int, ...]) -> n
 
 
 def _rows(table: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
-    """`[entries of the result, entries that each is reduced from]`."""
+    """Rearrange a table so that each row holds the entries that reduce to one result."""
     size = math.prod(table.shape[axis] for axis in axes)
     return np.moveaxis(table, axes, range(-len(axes), 0)).reshape(-1, size)
 
 
 def _picked(row: np.ndarray, index: jax.Array) -> jax.Array:
-    """The entry at a traced index, which is clipped."""
+    """Return the entry at a traced index, which is clipped to the row."""
     chosen, *others = row.flat
     for position, entry in enumerate(others, 1):
         chosen = lax.select(index >= position, entry, chosen)
@@ -212,14 +201,14 @@ def _picked(row: np.ndarray, index: jax.Array) -> jax.Array:
 
 
 def _indexes_a_row(tables: list[np.ndarray], axes: tuple[int, ...]) -> bool:
-    """Whether one number picks an entry of what is in effect a vector of numbers."""
+    """Return whether a single index selects from what is in effect a vector of numbers."""
     row, index = tables[:2]
     is_numeric = not any(isinstance(x, _Key) for x in row.flat)
     return is_numeric and index.size == len(axes) == 1 and row.shape[axes[0]] == row.size
 
 
 def _indexed(name: str, parameters: dict, tables: list[np.ndarray], shape: tuple) -> Any:
-    """The entries of `x[i]` or `x.at[i].add(y)` and its kin, or None for harder cases."""
+    """Return the entries of `x[i]`, `x.at[i].set(y)` or `.add(y)`, or None for harder cases."""
     numbers, mode = parameters["dimension_numbers"], parameters["mode"]
     if name == "gather":
         clips = mode in (lax.GatherScatterMode.CLIP, lax.GatherScatterMode.PROMISE_IN_BOUNDS)

@@ -1,7 +1,9 @@
-"""The scan as an accelerator needs it: few kernels, and loops whose lengths are known beforehand.
+"""The scan for an accelerator, with few kernels and with loops whose lengths are known in
+advance.
 
-It plays the same round as `Scan`, from the same noise. A stretch of rounds always runs to its end,
-and those that are not wanted change nothing. docs/engines.md gives the reasons.
+It plays the same round as `Scan`, from the same noise. Rounds come in stretches of fixed length,
+and rounds past the stop are masked so that they change nothing. docs/engines.md gives the
+reasons.
 """
 
 import functools
@@ -22,7 +24,7 @@ from gregret_jax.engines.scan.players import Player, Playing, fused_player_of
 from gregret_jax.engines.scan.round import Arms, play_round, recorded
 from gregret_jax.policies.statistics import Total
 
-#: The rounds between two waits for the host.
+#: The number of rounds that the device plays between two synchronisations with the host.
 STRETCH = 2 * BLOCK
 # The rounds in one trip of the loop, and the most operations that are rewritten entry by entry.
 # Larger values take many minutes to compile.
@@ -65,7 +67,11 @@ class FusedScan(Scan):
 
 
 class _Stretch:
-    """Trips of a few rounds each. On single entries a trip is one kernel, and else a round is."""
+    """Plays one stretch of rounds, as a loop each of whose trips plays a few rounds.
+
+    If the round can be rewritten by `Entrywise`, a whole trip is one kernel. Otherwise a round
+    is.
+    """
 
     def __init__(self, layout: Layout, tile: Tile) -> None:
         self._layout, self._fixed = layout, (layout.lanes, tile.streams)
@@ -91,7 +97,9 @@ class _Stretch:
         return Entrywise.split(arrays) if self._on_entries else arrays
 
     def play(self, state: Playing, first: jax.Array, end: jax.Array) -> tuple[Playing, tuple]:
-        """Also gives each round's arms and rewards, if they are recorded."""
+        """Play the rounds from `first` to `end`. Return the state, and any recorded arms and
+        rewards.
+        """
         resting, shape = state.total.settled, (self._trips, _ROUNDS_A_TRIP)
         # Lay the noise out so that a kernel can index it by the loop counter alone.
         places = jnp.arange(shape[0] * shape[1], dtype=jnp.int32)
@@ -121,7 +129,7 @@ class _Stretch:
         return Arms(*where).noise_ahead(rounds), fused_player_of(*where).randomness(rounds)
 
     def _inputs(self, drawn: tuple, firsts: jax.Array, number: jax.Array) -> list:
-        """The time and the noise of each round of a trip."""
+        """Return the round number and the noise for each round of trip `number`."""
 
         def row(x: jax.Array, offset: int) -> jax.Array:
             part = x[offset * self._trips : (offset + 1) * self._trips]
@@ -149,7 +157,9 @@ class _Stretch:
         return after._replace(t=runs.t), seen
 
     def _settled(self, state: Playing, resting: jax.Array, is_whole: jax.Array) -> Playing:
-        """`Total.settle` at a stretch's end, in an order that lets XLA work in place."""
+        """Do `Total.settle` where a stretch is complete, in an order that lets XLA work in
+        place.
+        """
         recent = state.total.recent
         moved = jnp.where(is_whole, resting + Entrywise.joined(recent), resting)
         moved, change = lax.optimization_barrier((moved, moved - resting))

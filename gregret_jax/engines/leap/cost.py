@@ -23,8 +23,8 @@ from gregret_jax.policies.base import batch_shape
 from gregret_jax.policies.scores import ignores_t, plays_as
 
 _COUNTS = 128
-# A worse arm's pull takes the lead anew with chance min(1, _RATE (bonus / sigma)^_POWER). Each such
-# change costs 1 + _APPROACH log(rounds per change) leaps.
+# A pull of a worse arm starts a new spell in the lead with chance min(1, _RATE (bonus /
+# sigma)^_POWER). Each change of leader costs 1 + _APPROACH log(rounds per change) leaps.
 _RATE, _POWER, _APPROACH = 0.57, 1.13, 0.87
 # The cost of a large batch is estimated from a sample of entries, with this many arms in all.
 _MOST_CELLS = 20_000
@@ -46,6 +46,7 @@ _measuring: Memo[Callable] = Memo(64)
 
 
 def leap_costs(request: Request, each: bool) -> np.ndarray:
+    """Return a run's estimated cost for `each` entry of the batch, or else for a sample of them."""
     policy, bandit = request.policy, request.bandit
     batch = np.broadcast_shapes(batch_shape(policy), bandit.batch_shape)
     with float64_on_the_host():
@@ -60,7 +61,10 @@ def leap_costs(request: Request, each: bool) -> np.ndarray:
 
 
 def stride_costs(request: Request, each: bool, share: float) -> np.ndarray:
-    """At near ties, where every arm's count grows by this share a step."""
+    """Return a run's cost on the stride engine, where a step raises an arm's count by `share`.
+
+    The estimate assumes nearly tied arms, which is the slowest case.
+    """
     batch = np.broadcast_shapes(batch_shape(request.policy), request.bandit.batch_shape)
     arms = request.bandit.arms
     steps = arms * (1 + np.log1p(share * request.horizon / arms)) / share
@@ -100,9 +104,10 @@ def _costs(layout: Layout, chosen: np.ndarray, entries: int, horizon: int) -> np
 
 
 def _last_cells(gaps: np.ndarray, counts: np.ndarray, bonuses: np.ndarray) -> np.ndarray:
-    """Which of `counts` each worse arm ends at if there is no noise, `[arms - 1, batch]`.
+    """Return the index in `counts` of each worse arm's final count, as `[arms - 1, batch]`.
 
-    All indices then end level, and the best arm's count is the one that makes the pulls add up.
+    It assumes no noise, so that all indices end equal. The best arm's count is found by
+    bisection, as the one that makes the pulls add up to the horizon.
     """
     best = np.zeros((1, gaps.shape[1]), int)
 
@@ -118,7 +123,11 @@ def _last_cells(gaps: np.ndarray, counts: np.ndarray, bonuses: np.ndarray) -> np
 
 
 def _measures(program: Program, lanes: Lanes, weights: list, counts: jax.Array) -> tuple:
-    """The bonuses at the horizon and any epochs' lengths, `[counts, batch]`, and a leap's times."""
+    """Return what the cost model needs to know of the policy.
+
+    That is the bonuses at the horizon and the epochs' lengths or None, both `[counts, batch]`,
+    and the time of a leap at each of `_ARMS`.
+    """
     layout = Layout(program, lanes, weights)
     setting = layout.assumed_setting(counts[-1])
     counts = jnp.broadcast_to(counts[:, None], (len(counts), len(lanes.sigma)))

@@ -1,7 +1,7 @@
 """The engine that leaps over rounds, for one tile of lanes. It needs float64.
 
-The arm that leads certainly keeps the lead while its reward sum stays above a straight barrier. A
-leap plays at once the rounds for which it does. docs/engines.md has the argument.
+The leading arm is certain to keep the lead while its reward sum stays above a straight barrier. A
+leap plays all those rounds in one step. docs/engines.md has the argument.
 """
 
 from collections.abc import Callable
@@ -104,7 +104,7 @@ class Leap:
     def advance(
         self, layout: Layout, tile: Tile, stop: jax.Array, blocks: jax.Array
     ) -> tuple[Tile, Reading]:
-        """No leap is cut short at `stop`. The reading takes back the rounds past it."""
+        """Play until round `stop`. A leap may overshoot it, and the reading omits those rounds."""
         (setting, state), streams = tile.state, tile.streams
         game, kind = Game(layout, setting, stop), leader_kind(layout)
         step = self.step(layout)

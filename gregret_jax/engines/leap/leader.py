@@ -16,9 +16,9 @@ _RUN_RARITY = 21.0
 
 
 class Leader:
-    """All arrays are `[lanes]`."""
+    """The leading arm of each lane, which can draw its own rewards. All arrays are `[lanes]`."""
 
-    #: How many keys its `randomness` takes.
+    #: The number of random streams that `randomness` needs.
     streams: int
 
     def __init__(self, layout: Layout, pulled: Pulled, horizon: Real, randomness: Any) -> None:
@@ -42,27 +42,32 @@ class NormalLeader(Leader):
         noise, end, time, overshoot = (box_muller(*words) for words in pairs)
         return noise, Draws(end, time, overshoot, coin[0])
 
-    def wobble(self, mean: jax.Array) -> jax.Array:
-        """A distance to the barrier lasts for about its square over the square of this."""
+    def noise_scale(self, mean: jax.Array) -> jax.Array:
+        """Return the noise's scale. Noise covers a distance d in about (d / scale)^2 rounds."""
         return self._apply("sigma", self.true_mean)
 
     def total_after(self, total: jax.Array, rounds: jax.Array | None = None) -> jax.Array:
-        """With this many more rewards, or with one."""
+        """Return the reward sum after `rounds` more rewards, or after one."""
         rounds = jnp.ones(()) if rounds is None else rounds
-        spread = self.wobble(total) * jnp.sqrt(rounds)
+        spread = self.noise_scale(total) * jnp.sqrt(rounds)
         return total + rounds * self.true_mean + spread * self._randomness[0]
 
     def walk(
         self, total: jax.Array, count: jax.Array, barrier: jax.Array, window: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
-        """Up to `window` rounds that each start with the mean above `barrier`; the mean after."""
+        """Play up to `window` rounds, for as long as each starts with the mean above `barrier`.
+
+        Return the number of rounds played, and the sample mean after them.
+        """
         start, drift = total - barrier * count, self.true_mean - barrier
-        rounds, end = walk_to_barrier(start, drift, self.wobble(total), window, self._randomness[1])
+        rounds, end = walk_to_barrier(
+            start, drift, self.noise_scale(total), window, self._randomness[1]
+        )
         return rounds, barrier + end / (count + rounds)
 
 
 class BoundedLeader(Leader):
-    """Of a family with `sample_sum`. Its methods are those of `NormalLeader`."""
+    """The leader for a family with `sample_sum`. Its methods mean what `NormalLeader`'s do."""
 
     streams = 2
 
@@ -75,7 +80,7 @@ class BoundedLeader(Leader):
         # A union bound over at most T windows, and over T means of each arm on either side.
         return _RUN_RARITY + jnp.log((2 * self._arms + 1) * self._horizon)
 
-    def wobble(self, mean: jax.Array) -> jax.Array:
+    def noise_scale(self, mean: jax.Array) -> jax.Array:
         low, high = self._family.kind.support
         return jnp.sqrt(2 * self._rarity * jnp.abs((mean - low) * (high - mean))) + 1e-9
 

@@ -18,10 +18,11 @@ class Draws(NamedTuple):
 def walk_to_barrier(
     start: jax.Array, drift: jax.Array, sigma: jax.Array, window: jax.Array, draws: Draws
 ) -> tuple[jax.Array, jax.Array]:
-    """The steps taken and the position reached, from `start` > 0 with N(drift, sigma^2) steps.
+    """Sample a walk with N(drift, sigma^2) steps from `start` > 0, and return its steps and end.
 
-    It stops at the first whole time from the touch on, or after `window` steps. That is a stopping
-    time, and the walk was above zero at every whole time before it.
+    The walk stops at the first whole time at or after its continuous path touches zero, or after
+    `window` steps. That is a stopping time, and the walk was above zero at every whole time
+    before.
     """
     spread = sigma * jnp.sqrt(window)
     end = start + drift * window + spread * draws.end
@@ -55,10 +56,11 @@ def safe_steps(
     support: tuple[float, float],
     rarity: jax.Array,
 ) -> jax.Array:
-    """How many more bounded rewards can each be drawn while their mean is above `barrier`.
+    """Return how many more bounded rewards can be drawn before the mean may fall to `barrier`.
 
-    It is wrong with a chance of at most exp(-rarity), if the true mean is within Hoeffding's bound
-    at that rarity. It reads the rewards alone, so that tilted runs cut time as plain ones do.
+    The answer is wrong with a chance of at most exp(-rarity), if the true mean is within
+    Hoeffding's bound at that rarity. It depends on the rewards and not on the true mean, so that
+    runs under importance sampling take the same steps as plain ones.
     """
     low, high = support
     # Subtract the rounding error, so that a tie is never taken for a lead.

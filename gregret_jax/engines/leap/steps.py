@@ -20,11 +20,13 @@ _MARGIN_SHARE = 0.6
 
 
 class Leaping(NamedTuple):
-    """`counts`, `means` and `indices` are `[arms, lanes]`; the rest are `[lanes]`."""
+    """The state of a tile. `counts`, `means` and `indices` are `[arms, lanes]`, the rest
+    `[lanes]`.
+    """
 
     counts: jax.Array
     means: jax.Array
-    #: Kept only if the bonus ignores t.
+    #: Each arm's index, which is stored only if the bonus does not depend on t.
     indices: jax.Array | None
     t: jax.Array
     leaps: jax.Array
@@ -32,18 +34,20 @@ class Leaping(NamedTuple):
     leader: jax.Array
     #: The best rival's rise in index per unit of log t, as last seen.
     rival_rate: jax.Array
-    #: Shrinks the windows after one that was too long to leave any margin.
+    #: A factor on the window's length. It shrinks after a window that was too long to be used.
     caution: jax.Array
 
 
 class Game:
+    """The policy's indices and barriers, for one call that plays until round `stop`."""
+
     def __init__(self, layout: Layout, setting: Setting, stop: jax.Array) -> None:
         self.layout, self.setting, self.stop = layout, setting, stop
         family = Family(layout.program.family.kind)
         self._is_sum = adds_its_bonus(layout.first(setting)[0], setting.arms, family)
 
     def bonus(self, means: jax.Array, counts: jax.Array, t: jax.Array) -> jax.Array:
-        """The index less the mean, for arrays `[lanes]` or `[arms, lanes]`."""
+        """Return the index minus the mean, for arrays `[lanes]` or `[arms, lanes]`."""
         if self._is_sum:
             return self.layout.bonuses(counts, t, self.setting)
         if counts.ndim > 1:
@@ -60,7 +64,11 @@ class Game:
     def barrier(
         self, rival: jax.Array, mean: jax.Array, bonus: jax.Array, count: jax.Array, t: jax.Array
     ) -> jax.Array:
-        """A mean above which the index beats `rival`, or infinity. `bonus` is the one at `mean`."""
+        """Return a mean above which the leader's index beats `rival`, or infinity if none is
+        found.
+
+        `bonus` is the leader's bonus at `mean`.
+        """
         if self._is_sum:
             return rival - bonus
         # Find the mean at which the leader's index meets the rival's: guess as if it were a sum,
@@ -76,7 +84,7 @@ class Game:
 
 
 def leap(game: Game, state: Leaping, tie_word: jax.Array, randomness: Any) -> Leaping:
-    """One ordinary round, then as many more of the same arm as can be proved."""
+    """Play one ordinary round, and then the further rounds in which its arm provably leads."""
     stop, t = game.stop, state.t
     indices = game.indices(state, t)
     pulled = pick_largest(indices, tie_word)
@@ -89,9 +97,10 @@ def leap(game: Game, state: Leaping, tie_word: jax.Array, randomness: Any) -> Le
     margin = mean + own_bonus - rival
     own_fall = pulled.take(indices) - mean_before - game.bonus(mean_before, count, t)
     by_drift = margin / (jnp.maximum(own_fall, 0) + state.rival_rate / t)
-    # Noise alone erases the margin in (margin count / wobble)^2 rounds. If that is the sooner, aim
-    # at the geometric mean of the two times, which keeps the barrier close to the true one.
-    by_noise = margin * count / leader.wobble(mean) * jnp.sqrt(by_drift)
+    # Noise alone erases the margin in (margin count / noise scale)^2 rounds. If that comes
+    # before the drift does, aim at the geometric mean of the two times, which keeps the barrier
+    # close to the true one.
+    by_noise = margin * count / leader.noise_scale(mean) * jnp.sqrt(by_drift)
     window = jnp.minimum(_MARGIN_SHARE * by_drift, by_noise)
     window = jnp.floor(state.caution * jnp.minimum(window, game.setting.horizon - t - 1))
     window = jnp.where((margin > 0) & (window > 0), window, 0)
@@ -107,7 +116,8 @@ def leap(game: Game, state: Leaping, tie_word: jax.Array, randomness: Any) -> Le
     caution = jnp.where(
         (window > 0) & ~usable, state.caution / 8, jnp.minimum(2 * state.caution, 1)
     )
-    # A bonus that is not monotone voids the proof. The lane then ends with too few pulls.
+    # A bonus that is not monotone voids the proof. Such a lane is ended early, so that its
+    # missing pulls raise an error.
     slack = 1e-9 * (jnp.abs(rival) + jnp.abs(own_bonus))
     broken = (window > 0) & ((later_rival < rival - slack) | (later_bonus > own_bonus + slack))
     state = state._replace(
@@ -128,7 +138,7 @@ def epoch(game: Game, state: Leaping, *randomness: Any) -> Leaping:
 def play_at_once(
     game: Game, state: Leaping, length: Callable, tie_word: jax.Array, randomness: Any
 ) -> Leaping:
-    """Pull the leader `length(count)` times. That needs no barrier: the rewards are one draw."""
+    """Pull the leader `length(count)` times, with one draw for the sum of its rewards."""
     pulled = pick_largest(game.indices(state, state.t), tie_word)
     before, mean = pulled.take(state.counts), pulled.take(state.means)
     rounds = jnp.clip(length(before), 1, jnp.maximum(game.setting.horizon - state.t, 1))
@@ -146,13 +156,14 @@ def _commit(
     rounds: jax.Array,
     broken: jax.Array,
 ) -> Leaping:
+    """Store the leader's new count and mean, in the lanes that have not yet reached `stop`."""
     active = state.t < game.stop
     changed = pulled.only_where(active)
     if state.indices is not None:
         index = mean + game.bonus(mean, count, state.t)
         state = state._replace(indices=changed.put(state.indices, index))
-    # No leader means a NaN index. In both cases, move t past the horizon, which is reported as an
-    # error later.
+    # A lane with a broken proof, or with no leader because of a NaN index, has t moved past the
+    # horizon. That is reported as an error later.
     t = jnp.where(broken | (pulled.arm < 0), 2 * game.setting.horizon + 1, state.t + rounds)
     return state._replace(
         counts=changed.put(state.counts, count),

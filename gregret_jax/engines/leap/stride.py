@@ -1,7 +1,7 @@
-"""An inexact engine for screening, which pulls the chosen arm for a share of its count at once.
+"""An inexact engine for screening instances, which raises the chosen arm's count by 1/32 a step.
 
 A run then takes of the order of log T steps, however close its arms are. Its regret is slightly
-off, so nothing that it plays is ever reported, and users cannot ask for it.
+off, so its results are never reported, and users cannot select it.
 """
 
 import jax

@@ -30,26 +30,28 @@ from gregret_jax.rewards import Family
 
 
 class Playing(NamedTuple):
+    """The state of a tile's runs. Each array but `t` has the lanes on its last axis."""
+
     t: jax.Array
     pulls: jax.Array
     total: Total
     #: The sums of the rewards' scores, if the family's likelihood needs them.
     reward_scores: jax.Array | None
-    #: The player's.
+    #: The player's own state, such as the policy's state or the arms' scores.
     own: Any
-    #: As on a `Reading`.
+    #: The runs' log-likelihood ratios, as in `Reading.log_ratios`.
     log_ratios: jax.Array | None = None
 
 
 class _BySteps:
     """Plays any policy, through `init`, `select` and `update`."""
 
-    #: The rounds after which the reward sums are settled.
+    #: After this many rounds, the recent reward sums are folded into the totals.
     settles_every = BLOCK
 
     def __init__(self, layout: Layout, streams: Streams, axis: int) -> None:
         self._layout, self._streams, self._kind = layout, streams, type(layout.program.outline)
-        #: Where the policy's state has its lanes.
+        #: The axis of the policy's state that holds the lanes.
         self._axis = axis
 
     def start(self, runs: Playing, setting: Setting) -> Any:
@@ -77,9 +79,11 @@ class _BySteps:
 
 
 class Scored(NamedTuple):
+    """The state of a player that chooses arms by their scores."""
+
     setting: Setting
     memory: Any
-    #: For the coming round. Carried over, since XLA would compute them again for each reader.
+    #: The next round's scores. They are stored, or XLA would recompute them wherever they are read.
     scores: Any
     shortlist: Any = None
     total_of_squares: Total | None = None
@@ -145,7 +149,10 @@ class _ByScores:
 
 
 class ByParts(_ByScores):
-    """Plays a bonus on many arms. In place of scores it keeps their parts that lack t."""
+    """Plays a bonus policy on many arms, by storing the parts of each index that do not use t.
+
+    A round then updates only the pulled arm's parts, and combines the stored parts with t.
+    """
 
     def start(self, runs: Playing, setting: Setting) -> Scored:
         own, ones = super().start(runs, setting), jnp.ones(runs.pulls.shape)
@@ -180,6 +187,7 @@ class ByParts(_ByScores):
 
 
 def _stages(policy: BonusPolicy, setting: Setting) -> tuple[Callable, Callable]:
+    """Split the index into a function of the mean and count, and one of those parts and t."""
     return split_at_last(lambda m, n, t: policy.arm_index(m, n, t, setting), *jnp.ones(3))
 
 
@@ -189,7 +197,10 @@ def _mean_and_count(runs: Playing, pulled: Pulled) -> tuple[jax.Array, jax.Array
 
 
 def has_parts(layout: Layout) -> bool:
-    """Whether it is a monotone bonus, which is finite or +inf wherever `ByParts` asks."""
+    """Return whether `ByParts` can play this policy: a monotone bonus, on many arms.
+
+    Such a bonus is finite or +inf at every point where `ByParts` evaluates it.
+    """
     outline, arms = layout.program.outline, len(layout.lanes.means)
     is_monotone = plays_as(outline, BonusPolicy) and getattr(outline, "monotone_bonus", False)
     if arms <= FEW_ARMS or not is_monotone or jax.config.values["jax_disable_jit"]:

@@ -1,8 +1,8 @@
-"""With hundreds of arms, a round reads only those that can lead within its block.
+"""A player for hundreds of arms, which reads only the arms that can lead within a block of rounds.
 
-Before each block, the arms are ranked by their index at its end, which a monotone bonus cannot
-exceed earlier. A listed arm that beats that bound of every other arm has the largest index of all.
-If none does, all the arms are read, so the policy's law is the same.
+Before each block, the arms are ranked by their index at the block's end, which with a monotone
+bonus bounds the index throughout the block. The top arms are listed. If the best listed arm beats
+the bound on all unlisted arms, it is chosen. Otherwise every arm is read, so the law is unchanged.
 """
 
 from collections.abc import Callable
@@ -28,7 +28,7 @@ _USUALLY_LISTED, _LENGTH = 90, 110
 # The threshold is found from the maxima of this many groups of arms, to within this many arms.
 _GROUPS, _LEEWAY = 256, 3
 _MOST_STEPS = 32
-# Above any index of an arm that has been pulled.
+# A mean that puts an unpulled arm's index above that of any pulled arm.
 _UNPULLED = 1e30
 
 
@@ -36,12 +36,15 @@ class _Shortlist(NamedTuple):
     #: `[length, lanes]`. Spare places have a number past the last arm, and an index of -inf.
     arms: jax.Array
     parts: list
-    #: No other arm's index reaches this within the block.
+    #: No unlisted arm's index reaches this within the block.
     bound: jax.Array
 
 
 def suits_a_shortlist(layout: Layout, trusts_monotony: bool) -> bool:
-    """Only on Gaussian arms. Rewards with few values leave more arms tied than a list can hold."""
+    """Return whether a shortlist is valid and worthwhile for this job.
+
+    It needs Gaussian arms, since rewards with few values leave more arms tied than a list holds.
+    """
     if len(layout.lanes.means) < MANY_ARMS or not (layout.program.is_centred and has_parts(layout)):
         return False
     return trusts_monotony or ignores_t(*layout.first(layout.assumed_setting(jnp.ones(()))))
@@ -65,7 +68,11 @@ class Shortlisting(ByParts):
         return own._replace(scores=parts, shortlist=empty)
 
     def before_block(self, runs: Playing) -> Scored:
-        """A block that was paused keeps its list, so that ties break as they would have."""
+        """Make a new shortlist when a block starts.
+
+        A block that resumes after a pause keeps its list, so that ties break as without the
+        pause.
+        """
         own = runs.own
         listed = jax.lax.cond(
             runs.t % BLOCK == 0, lambda: self._listed(own, runs.t), lambda: own.shortlist
@@ -113,13 +120,17 @@ class Shortlisting(ByParts):
 
 
 def _taken(array: jax.Array, rows: jax.Array) -> jax.Array:
-    """Each lane's own `rows`."""
+    """Return `array[rows[i, lane], lane]` for every i and lane."""
     places = rows * array.shape[1] + jnp.arange(array.shape[1], dtype=jnp.int32)
     return array.ravel().at[places].get(mode="clip", wrap_negative_indices=False)
 
 
 def _part_by_part(add: Callable, start: jax.Array, array: jax.Array) -> jax.Array:
-    """`add(total, number, part)` over parts as long as `start`. XLA's reductions are far slower."""
+    """Fold `add(total, number, part)` over consecutive parts of `array`, each as long as
+    `start`.
+
+    This is far faster than XLA's own reductions.
+    """
 
     def step(number: jax.Array, total: jax.Array) -> jax.Array:
         part = jax.lax.dynamic_slice_in_dim(
@@ -135,7 +146,10 @@ def _count(flags: jax.Array) -> jax.Array:
 
 
 def _level(indices: jax.Array, arms: int) -> jax.Array:
-    """By bisection, which is far faster than XLA's sort. Any level would be safe."""
+    """Return, for each lane, a threshold that about `_USUALLY_LISTED` of the indices exceed.
+
+    Bisection finds it far faster than XLA's sort would. The choice affects only the speed.
+    """
     tops = _part_by_part(lambda x, _, y: jnp.maximum(x, y), indices[:_GROUPS], indices)
     wanted = _GROUPS * (1 - (1 - _USUALLY_LISTED / arms) ** (arms / _GROUPS))
 
@@ -158,7 +172,7 @@ def _level(indices: jax.Array, arms: int) -> jax.Array:
 
 
 def _places(indices: jax.Array, level: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The numbers of as many arms above the level as fit, and how many are above it in all.
+    """Return the numbers of up to `_LENGTH` arms above the level, and how many are above it.
 
     A NaN counts as above. Flags are packed 32 to a word, and each place is found by counting bits.
     """
