@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +27,6 @@ MAX_NUMBERS = 2**24
 _LONGEST_LOOP = 16
 
 
-@jax.tree_util.register_pytree_node_class
 class PerArm(np.lib.mixins.NDArrayOperatorsMixin):
     """A parameter with a value for each arm, `[*batch, arms]`. Arithmetic gives plain arrays."""
 
@@ -36,18 +35,16 @@ class PerArm(np.lib.mixins.NDArrayOperatorsMixin):
     def __init__(self, values: Array) -> None:
         self.values = values
 
-    def tree_flatten(self) -> tuple[tuple[Array], None]:
-        return (self.values,), None
-
-    @classmethod
-    def tree_unflatten(cls, _: None, leaves: tuple[Array]) -> Self:
-        return cls(*leaves)
-
     def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.values, dtype, copy=copy)
 
     def __repr__(self) -> str:
         return f"per_arm({self.values if is_traced(self) else np.asarray(self.values).tolist()})"
+
+
+jax.tree_util.register_pytree_node(
+    PerArm, lambda marked: ((marked.values,), None), lambda _, leaves: PerArm(*leaves)
+)
 
 
 class StaticPerArm(PerArm):
@@ -85,7 +82,7 @@ def namespace(*trees: object) -> ModuleType:
 
 
 def working_float() -> np.dtype:
-    """float32, or float64 if the user has enabled x64."""
+    """Return JAX's default float type: float32, or float64 if x64 is enabled."""
     return np.dtype(jnp.result_type(float))
 
 
@@ -157,14 +154,12 @@ def detach(tree: Tree) -> Tree:
 def refuse_derivative(tree: Tree, message: str) -> Tree:
     """Return `tree` unchanged, but raise `message` if JAX differentiates through it."""
 
-    @jax.custom_jvp
-    def guard(leaf: jax.Array) -> jax.Array:
-        return leaf
+    guard = jax.custom_jvp(lambda leaf: leaf)
 
-    def guard_jvp(primals: Any, tangents: Any) -> Any:
+    @guard.defjvp
+    def refuse(primals: Any, tangents: Any) -> Any:
         raise BadType(message)
 
-    guard.defjvp(guard_jvp)
     return jax.tree.map(lambda x: guard(x) if is_traced(x) else x, tree)
 
 

@@ -56,12 +56,12 @@ class _Spelling(pickle.Pickler):
             read = [thing.__globals__.get(name) for name in _names_in(thing.__code__)]
             defaults = thing.__defaults__, thing.__kwdefaults__
             return [thing.__code__, defaults, vars(thing), cells, read]
-        members = [x for x in vars(thing).items() if x[0] == "__call__" or not _is_hidden(x[0])]
+        members = [
+            (name, member)
+            for name, member in vars(thing).items()
+            if name == "__call__" or not name.startswith(("__", "_abc_"))
+        ]
         return [getattr(thing, "__bases__", ()), members]
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(("__", "_abc_"))
 
 
 def _names_in(code: types.CodeType) -> list[str]:

@@ -21,14 +21,7 @@ def compiled_by_form(function: Callable, *arguments: Any) -> Callable:
     Its constants are passed to the compiled code as inputs. So functions that differ only in
     their constants, or in unused operations, are compiled only once.
     """
-    results = []
-
-    def flat(*arguments: Any) -> list:
-        leaves, structure = jax.tree.flatten(function(*arguments))
-        results.append(structure)
-        return leaves
-
-    program = trace(flat, *arguments)
+    program, shapes = trace(function, *arguments, return_shape=True)
     used, equations, outputs = set(map(id, program.outvars)), list[Any](), program.outvars
     for equation in reversed(program.eqns):
         if not used.isdisjoint(map(id, equation.outvars)):
@@ -56,6 +49,8 @@ def compiled_by_form(function: Callable, *arguments: Any) -> Callable:
     def called(*arguments: Any) -> Any:
         leaves = zip(map(id, program.invars), jax.tree.leaves(arguments), strict=True)
         values = numbers | dict(leaves)
-        return jax.tree.unflatten(results[0], code(*(values[name] for name in inputs)))
+        return jax.tree.unflatten(
+            jax.tree.structure(shapes), code(*(values[name] for name in inputs))
+        )
 
     return called

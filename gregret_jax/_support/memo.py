@@ -1,6 +1,5 @@
 """A small thread-safe cache of recent results."""
 
-import collections
 import threading
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
@@ -17,13 +16,12 @@ class Memo(Generic[_Value]):
 
     def __init__(self, size: int) -> None:
         self._size, self._lock = size, threading.RLock()
-        self._values: collections.OrderedDict[Hashable, _Value] = collections.OrderedDict()
+        self._values: dict[Hashable, _Value] = {}
 
     def get(self, key: Hashable, compute: Callable[[], _Value]) -> _Value:
         with self._lock:
-            if key not in self._values:
-                self._values[key] = compute()
-                if len(self._values) > self._size:
-                    self._values.popitem(last=False)
-            self._values.move_to_end(key)
+            # Put the entry back at the end, so that the first is always the least recently used.
+            self._values[key] = self._values.pop(key) if key in self._values else compute()
+            if len(self._values) > self._size:
+                del self._values[next(iter(self._values))]
             return self._values[key]

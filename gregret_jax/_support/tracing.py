@@ -31,11 +31,11 @@ class Fingerprint(NamedTuple):
     tracers: list[jax.Array]
 
 
-def trace(function: Callable, *arguments: Any) -> Any:
-    """Return the function's jaxpr with its constants, traced afresh."""
+def trace(function: Callable, *arguments: Any, **options: Any) -> Any:
+    """Trace the function afresh, and return its jaxpr. `options` go to `jax.make_jaxpr`."""
     with usual_settings():
         # Wrap it in a new function each time, or JAX would answer from its own cache.
-        return jax.make_jaxpr(lambda *arguments: function(*arguments))(*arguments)
+        return jax.make_jaxpr(lambda *arguments: function(*arguments), **options)(*arguments)
 
 
 def called_by(equation: Any) -> Any:

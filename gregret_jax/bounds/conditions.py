@@ -1,5 +1,6 @@
 """A theorem's conditions, which may hold for some entries of a batch and fail for others."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +26,7 @@ def only_where(value: Values, *conditions: Condition) -> Values:
 
     Otherwise raise `NotApplicable`, which carries the entries for which they do hold.
     """
-    holds: Values = True
-    for condition in conditions:
-        holds = holds & condition.holds
+    holds = functools.reduce(np.logical_and, (each.holds for each in conditions), np.array(True))
     value, holds = np.broadcast_arrays(value, holds)
     if holds.all():
         return float(value) if value.ndim == 0 else value.astype(float)

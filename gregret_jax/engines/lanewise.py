@@ -31,8 +31,9 @@ def lanewise(function: Callable, *arguments: Any) -> Any:
     leaves, structure = jax.tree.flatten(arguments)
     lanes = next(leaf.shape[-1] for leaf in leaves if jnp.ndim(leaf))
     one = [jax.ShapeDtypeStruct(jnp.shape(x)[:-1], jnp.asarray(x).dtype) for x in leaves]
-    trace: Callable = jax.make_jaxpr
-    program, shapes = trace(lambda x: function(*unflatten(structure, x)), return_shape=True)(one)
+    program, shapes = jax.make_jaxpr(
+        lambda x: function(*unflatten(structure, x)), return_shape=True
+    )(one)
     singles, structure = jax.tree.flatten(shapes)
     return unflatten(structure, _with_lanes(_evaluate(program, lanes, *leaves), singles, lanes))
 

@@ -56,21 +56,19 @@ class Pulls(NamedTuple):
     mean: np.ndarray
     error: np.ndarray
     #: The slopes from `formula.pulls`, if they were asked for. `rows` gives each arm's row in them.
-    cross: np.ndarray = np.zeros((1, 1))
-    rows: np.ndarray | int = 0
+    cross: np.ndarray
+    rows: np.ndarray
 
     def jacobian(self) -> np.ndarray:
         """Return the derivative of each arm's pulls in each arm's gap, as `[arms, arms]`."""
-        rows = np.broadcast_to(self.rows, self.mean.shape)
-        slopes = self.cross[np.ix_(rows, rows)]
+        slopes = self.cross[np.ix_(self.rows, self.rows)]
         # The pulls do not change if all means move together, so each row must add up to 0.
         return slopes - np.diag(slopes.sum(axis=1))
 
     def slopes(self, losses: np.ndarray) -> np.ndarray:
         """Return `losses @ jacobian()`, which is faster to compute if few gaps are distinct."""
-        rows = np.broadcast_to(self.rows, self.mean.shape)
-        totals, sizes = np.bincount(rows, losses), np.bincount(rows)
-        return (totals @ self.cross)[rows] - losses * (sizes @ self.cross)[rows]
+        totals, sizes = np.bincount(self.rows, losses), np.bincount(self.rows)
+        return (totals @ self.cross)[self.rows] - losses * (sizes @ self.cross)[self.rows]
 
 
 class Formula:
@@ -165,7 +163,9 @@ class Formula:
         arms = self._arms
         if rounds <= arms:
             # The first pulls come in a random order.
-            return Pulls(np.full(arms, rounds / arms), np.zeros(arms))
+            return Pulls(
+                np.full(arms, rounds / arms), np.zeros(arms), np.zeros((1, 1)), np.zeros(arms, int)
+            )
         key = rounds - arms, terms, fineness
         inversion, tables = self._tables.get(key, lambda: self._tabulated(*key))
         groups, rows, start = [], np.zeros(arms, int), 0

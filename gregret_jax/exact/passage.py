@@ -84,7 +84,7 @@ class _Survival:
     """The chance of no passage so far, as a function of the current mean. It is 0 below `low`."""
 
     def __init__(self, low: float, values: np.ndarray, unit: float, step: float) -> None:
-        """`values` are at the heights `unit` sinh(0, `step`, 2 `step`, ...) above `low`."""
+        """Interpolate `values`, of which the k-th is at the mean low + unit sinh(k step)."""
         self.low, self._unit, self._step, self._last = low, unit, step, len(values) - 1
         self._polynomials = _FIT @ sliding_window_view(values, _STENCIL).T
 

@@ -50,7 +50,7 @@ class Rounds:
         self._ends = np.union1d(
             *(widest * space(1e-6, 1, _CELLS) for space in (np.geomspace, np.linspace))
         )
-        self._by_side: dict[int, np.ndarray] = {}
+        self._periods = functools.cache(self._find_periods)
         # The first cell is the gap 0 alone. The others cover all gaps above it.
         self._cells = np.append([0, 2.0**-1022], self._ends[:-1]), np.append(0, self._ends)
 
@@ -99,15 +99,15 @@ class Rounds:
             periods = np.hstack([np.delete(periods, chosen, axis=1), halves])
             tops = np.concatenate([np.delete(tops, chosen, axis=-1), measured(halves)], axis=-1)
 
-    def _periods(self, side: int) -> np.ndarray:
+    def _find_periods(self, side: int) -> np.ndarray:
+        """Return periods over which the bound is close to a value that the loss really takes."""
+
         def beyond_any_round(_: np.ndarray, whole: np.ndarray, *ends: np.ndarray) -> np.ndarray:
             attained = np.max(ends, axis=(0, 2))[:, None]
             size = np.abs(attained) + _LOOSE * np.abs(attained).max() + 1e-300
             return np.nan_to_num((whole - attained) / size - _LOOSE).max(axis=0)
 
-        if side not in self._by_side:
-            self._by_side[side] = self._halved(beyond_any_round, side, _MOST_PERIODS)
-        return self._by_side[side]
+        return self._halved(beyond_any_round, side, _MOST_PERIODS)
 
     def extreme(self, side: int, lefts: np.ndarray, rights: np.ndarray) -> np.ndarray:
         """Return a bound on the loss, over all rounds, for each interval of gaps.

@@ -1,5 +1,6 @@
 """A report's figures: one for each axis that varies, with a line for each policy."""
 
+import functools
 import textwrap
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -38,7 +39,7 @@ def figures_of(data: xr.Dataset, rows: pd.DataFrame) -> Iterator[tuple[str, Figu
             (part, x), others = lines.with_gap_axis(drawn), [*others, "arms"]
         if part.groupby([*others, "policy"])[x].nunique().max() > 1:
             caption = f"The {quantity} against the {lines.X_LABELS.get(x, x)}. {bands}"
-            yield _panels(caption, part, others, _against(x, numbers))
+            yield _panels(caption, part, others, functools.partial(_draw_against, x, numbers))
 
     def curves(ax: Axes, part: pd.DataFrame) -> None:
         for row in part.to_dict("records"):
@@ -87,16 +88,10 @@ def _panels(
     return caption, figure
 
 
-def _against(x: str, numbers: dict[str, int]) -> Draw:
-    """Return a function that draws each policy against `x`, in the style that `numbers` gives
-    it.
-    """
-
-    def draw(ax: Axes, rows: pd.DataFrame) -> None:
-        for policy, line in rows.groupby("policy", sort=False):
-            draw = lines.draw_line if x in lines.X_LABELS else lines.draw_against_gap
-            colour = draw(ax, x, line, policy, numbers[policy])
-            lines.draw_bounds(ax, x, line, policy, colour, theorems=False)
-        lines.scale_axes(ax, x, rows)
-
-    return draw
+def _draw_against(x: str, numbers: dict[str, int], ax: Axes, rows: pd.DataFrame) -> None:
+    """Draw each policy's regret against `x`, in the style that `numbers` gives that policy."""
+    draw = lines.draw_line if x in lines.X_LABELS else lines.draw_against_gap
+    for policy, line in rows.groupby("policy", sort=False):
+        colour = draw(ax, x, line, policy, numbers[policy])
+        lines.draw_bounds(ax, x, line, policy, colour, theorems=False)
+    lines.scale_axes(ax, x, rows)

@@ -1,7 +1,8 @@
 """One interface for plotting a policy's runs, whether from `simulate` or from a loaded sweep."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,16 +30,10 @@ class Played:
     """One entry of a batch of `Runs`."""
 
     runs: Runs
-    g: Loss
     index: tuple[int, ...]
     shape: tuple[int, ...]
-    #: Results for the whole batch, by the name of the `Runs` method. All entries share this cache.
-    known: dict[str, Any]
-
-    def _of_all(self, method: str) -> Any:
-        if method not in self.known:
-            self.known[method] = getattr(self.runs, method)(self.g)
-        return self.known[method]
+    #: Calls a method of `runs`, by name, with g. All entries of the batch share its cache.
+    of_batch: Callable[[str], Any]
 
     def _own(self, array: Any, axes: int) -> np.ndarray:
         """Return this entry of an array whose last `axes` axes are not batch axes."""
@@ -46,7 +41,7 @@ class Played:
 
     def curve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]]:
         """Return the rounds, the mean regret and its standard error at each, and the flags."""
-        curve, order = self._of_all("curve"), np.argsort(np.asarray(self.runs.checkpoints))
+        curve, order = self.of_batch("curve"), np.argsort(np.asarray(self.runs.checkpoints))
         mean, stderr, flags = (self._own(x, 1)[order] for x in vars(curve).values())
         return (
             np.sort(np.asarray(self.runs.checkpoints)),
@@ -56,7 +51,7 @@ class Played:
         )
 
     def regrets(self) -> np.ndarray:
-        return self._own(self._of_all("regret"), 1)
+        return self._own(self.of_batch("regret"), 1)
 
     def best_pulls(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the checkpoints, and each run's pulls of a best arm by then, `[rounds, runs]`."""
@@ -125,15 +120,16 @@ def simulated_rows(
     records = []
     for name, runs in named.items():
         estimate: Estimate = runs.estimate(g)
-        shape, known = np.shape(estimate.mean), dict[str, Any]()
+        shape = np.shape(estimate.mean)
         entries = list(np.ndindex(shape))
+        of_batch = functools.cache(lambda method, runs=runs: getattr(runs, method)(g))
         own = [label] if isinstance(label, str) else label
         if name is None and labels_each and own is not None and len(own) != len(entries):
             raise BadValue(
                 f"label must name each of the {len(entries)} lines, got {len(own)} names"
             )
         for number, index in enumerate(entries):
-            source = Played(runs, g, index, shape, known)
+            source = Played(runs, index, shape, of_batch)
             gaps = np.zeros(0) if runs._is_from_a_prior else source._own(runs.gaps, 1)
             policy = own[number if labels_each else 0] if own else ""
             policy = policy if name is None else checks.label(str(name))

@@ -177,8 +177,7 @@ def doubt_names(sheet: Sheet, label: int | None, columns: list[int]) -> None:
     """Raise if the header suggests that the columns do not each hold one arm's means."""
     if not sheet.names or sheet.keys.header is False:
         return
-    may_be_other = sheet.keys.rows is None
-    if may_be_other and label is not None and _OF_AN_ARM.fullmatch(sheet.names[label]):
+    if sheet.keys.rows is None and label is not None and _OF_AN_ARM.fullmatch(sheet.names[label]):
         cure = f'if a row is an instance, set rows = "instances"; {OTHER_LAYOUTS}'
         raise sheet.error(None, f"column {sheet.name(label)} seems to name arms; {cure}")
     for column in columns:
@@ -187,11 +186,8 @@ def doubt_names(sheet: Sheet, label: int | None, columns: list[int]) -> None:
         # z.
         is_letter = len(name) == 1 and len(columns) > 10
         if (_NOT_A_MEAN.fullmatch(name) or name.lower() == "arm") and not is_letter:
-            cure = _COLUMNS
-            if sheet.keys.rows == "rounds":
-                cure = LOG_LAYOUTS
-            elif may_be_other:
-                cure += f"; {OTHER_LAYOUTS}"
+            cures = {None: f"{_COLUMNS}; {OTHER_LAYOUTS}", "rounds": LOG_LAYOUTS}
+            cure = cures.get(sheet.keys.rows, _COLUMNS)
             raise sheet.error(None, f"column {name!r} does not look like an arm's mean; {cure}")
 
 

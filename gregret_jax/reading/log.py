@@ -44,8 +44,8 @@ def read_log(sheet: Sheet) -> Found:
         log["test"] = 0 if instance is None else sheet.codes[:, instance]
         if weights:
             log["count"] = counts = sheet.numbers(weights, "a count", "fix it")[:, 0]
-            for row in np.flatnonzero((counts < 0) | (counts % 1 > 0)):
-                raise sheet.error(row, f"a weight must be a count of rounds, got {counts[row]:g}")
+            for bad in np.flatnonzero((counts < 0) | (counts % 1 > 0)):
+                raise sheet.error(bad, f"a weight must be a count of rounds, got {counts[bad]:g}")
             log, source = log[counts > 0], f"{source}, weights from column {sheet.name(weights[0])}"
         source += steps.unread(sheet, arm, reward, instance, *weights)
     log = log.assign(

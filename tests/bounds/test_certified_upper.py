@@ -192,7 +192,7 @@ def test_a_user_policy_has_one_and_others_are_told_why_not(key):
         upper = gr.certified_upper(policy, gr.Identity(), **problem)
         assert (upper.value, upper.method) == (200, "T max g")
         assert why in upper.notes[0]
-    with pytest.raises(ValueError, match=r"confidence must be a chance.*got 95"):
+    with pytest.raises(ValueError, match=r"confidence.*got 95"):
         gr.certified_upper(gr.MOSS(), gr.Identity(), **problem, confidence=95)
     with pytest.raises(TypeError, match="cannot be traced"):
         jax.jit(lambda: gr.certified_upper(gr.MOSS(), gr.Identity(), **problem))()

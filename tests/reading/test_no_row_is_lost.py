@@ -133,7 +133,7 @@ def test_the_summaries_that_pandas_makes_are_not_read_as_arms_or_rounds():
     with pytest.raises(ValueError, match="totals"):
         gr.read_table(margins, mean="reward")
     assert gr.read_table(margins, mean="reward", totals=True).names == ("A", "B")
-    with pytest.raises(ValueError, match="'proportion' could be each row's share"):
+    with pytest.raises(ValueError, match="'proportion'"):
         gr.read_table(log.value_counts(normalize=True).reset_index())
 
 

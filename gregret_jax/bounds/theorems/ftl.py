@@ -33,8 +33,9 @@ def dp_theorem_2(
     sharper: bool = False,
     printed: bool = False,
 ) -> Values:
-    """FTL's g-regret at any T, for equal gaps D: g(D) (1 + 8 sigma^2 (1 + log(K-1)) / D^2).
+    """Return an upper bound on FTL's g-regret at any T, when all worse arms have the gap D.
 
+    It is g(D) (1 + 8 sigma^2 (1 + log(K-1)) / D^2).
     For `independent` arms the 8 is 4. The printed form has 2 + log(K-1) and leaves out round 1.
     `sharper` gives the proof's form, with 2 sigma^2 (1 + S^(1/3))^3 / D^2, where S is the harmonic
     number of K - 1 if independent or printed, and otherwise 1 + log(K-1).
@@ -64,8 +65,9 @@ def dp_theorem_3(
     independent: bool = False,
     printed: bool = False,
 ) -> Values:
-    """FTL's worst regret over equal gaps: `largest_gap` + sigma sqrt(8 (T-1) (1 + log(K-1))).
+    """Return an upper bound on FTL's worst regret over instances with equal gaps.
 
+    It is `largest_gap` + sigma sqrt(8 (T-1) (1 + log(K-1))).
     For `independent` arms the 8 is 4. The printed form is sigma sqrt(8 T (2 + log(K-1))).
     """
     arms, horizon, sigma = common.sizes(arms, horizon, sigma)
@@ -92,7 +94,7 @@ def each_against_the_best(bandit: Bandit, g: G) -> Values:
 
 
 def ftl_general(g: G, *, arms: ArrayLike, horizon: ArrayLike, sigma: ArrayLike = 1.0) -> Values:
-    """FTL's worst case for any g >= 0 and any gaps, on independent arms.
+    """Return an upper bound on FTL's worst case for any g >= 0 and any gaps, on independent arms.
 
     It is the integral of min(T, 1 + 4 sigma^2 (1 + log(K-1)) / x^2) against g's monotone envelope.
     """

@@ -17,9 +17,10 @@ from gregret_jax.objectives.transforms import G
 
 
 def mm_theorem_1(*, horizon: ArrayLike, sigma: ArrayLike = 1.0, printed: bool = False) -> Values:
-    """T / (8 sqrt(e)): the g-regret on the worse of `instances.theorem_1_pair`, for its g.
+    """Return the lower bound T / (8 sqrt(e)) on the worse instance of `instances.theorem_1_pair`.
 
-    That g has g(0) = 1. The proof needs T >= 4 sigma^2, which the printed form leaves out.
+    It is for that pair's own g, which has g(0) = 1.
+    The proof needs T >= 4 sigma^2, which the printed form leaves out.
     """
     _, horizon, sigma = sizes(2, horizon, sigma)
     least = 4 * sigma**2
@@ -30,8 +31,9 @@ def mm_theorem_1(*, horizon: ArrayLike, sigma: ArrayLike = 1.0, printed: bool = 
 def mm_equation_3(
     *, arms: ArrayLike, horizon: ArrayLike, sigma: ArrayLike = 1.0, printed: bool = False
 ) -> Values:
-    """The classical bound on the ordinary regret, (sigma / 27) sqrt((K-1) T), for T > K - 1.
+    """Return the classical minimax lower bound (sigma / 27) sqrt((K-1) T), for T > K - 1.
 
+    It is for the ordinary regret.
     The proof also needs T >= sigma^2 (K-1), which the printed form leaves out.
     """
     arms, horizon, sigma = sizes(arms, horizon, sigma)
@@ -46,8 +48,9 @@ def mm_equation_3(
 def mm_theorem_4(
     g: G, *, arms: ArrayLike, horizon: ArrayLike, sigma: ArrayLike = 1.0, printed: bool = False
 ) -> Values:
-    """The sup over D in (0, 1] of g(D/2) (T/16) (1 + log z) / z, or 0 if that is larger.
+    """Return a minimax lower bound on the g-regret, for any g.
 
+    It is the sup over D in (0, 1] of g(D/2) (T/16) (1 + log z) / z, or 0 if that is larger.
     Here z = T D^2 / (16 (K-1) sigma^2). The printed form is the sup itself, which can be negative.
     """
     sup = _sup_over_pairs(g, sizes(arms, horizon, sigma), lambda z: (1 + np.log(z)) / (16 * z))
@@ -57,7 +60,7 @@ def mm_theorem_4(
 def mm_theorem_4_lambert(
     g: G, *, arms: ArrayLike, horizon: ArrayLike, sigma: ArrayLike = 1.0
 ) -> Values:
-    """The stronger form of Theorem 4: the sup of g(D/2) (T/8) W(2 z) / z, with Lambert's W."""
+    """Return Theorem 4's stronger form: the sup of g(D/2) (T/8) W(2 z) / z, with Lambert's W."""
     size = sizes(arms, horizon, sigma)
     return only_where(_sup_over_pairs(g, size, lambda z: special.lambertw(2 * z).real / (8 * z)))
 
@@ -98,7 +101,7 @@ def mm_corollary_5(
     sigma: ArrayLike = 1.0,
     printed: bool = False,
 ) -> Values:
-    """Theorem 4 in closed form for g(gap) = gap^alpha.
+    """Return the lower bound of Theorem 4 in closed form, for g(gap) = gap^alpha.
 
     For alpha < 2 it is a power of T from T = 16 sigma^2 (K-1) exp(alpha / (2 - alpha)) on.
     Otherwise it is a logarithm, or 0. The printed form takes the power from a quarter of that T,

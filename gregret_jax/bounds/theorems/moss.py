@@ -26,7 +26,7 @@ def mm_theorem_6(
     sigma: ArrayLike = 1.0,
     printed: bool = False,
 ) -> Values:
-    """MOSS's worst case for g(gap) = gap^alpha, in a form that holds for all T and sigma.
+    """Return an upper bound on MOSS's worst case for g(gap) = gap^alpha, for all T and sigma.
 
     For alpha < 2: 8^(1+alpha) sigma^alpha K^(alpha/2) T^(1-alpha/2) / (2 - alpha) + K.
     From 2 on: K + K sigma^2 (c + psi(L)), with c <= 157, L = log+(T / (K sigma^2)) and
@@ -76,7 +76,10 @@ def _as_printed(alpha: Values, size: Sizes, power: Values) -> Values:
 
 
 def moss_general(g: G, *, arms: ArrayLike, horizon: ArrayLike, sigma: ArrayLike = 1.0) -> Values:
-    """MOSS's worst case for any g >= 0, monotone or not, which Remark 2 leaves open."""
+    """Return an upper bound on MOSS's worst case for any g >= 0, monotone or not.
+
+    Remark 2 of Mussi and Metelli leaves this case open.
+    """
     return only_where(over_surveys(g, sizes(arms, horizon, sigma), _least_over_splits))
 
 

@@ -71,7 +71,9 @@ def dp_theorem_4(
     sigma: ArrayLike | None = None,
     printed: bool = False,
 ) -> Values:
-    """MOSS-anytime's regret on one instance. With y = T Dmin^2 / (2 K sigma^2), it is
+    """Return an upper bound on MOSS-anytime's regret on one instance.
+
+    With y = T Dmin^2 / (2 K sigma^2), it is
 
     B = (4 sigma^2 K / Dmin) (C max(1, log y) + C'') + Dmax + the sum of the gaps.
 
@@ -98,8 +100,9 @@ def dp_theorem_4_minimax(
     largest_gap: ArrayLike = 1.0,
     printed: bool = False,
 ) -> Values:
-    """MOSS-anytime's worst ordinary regret: 2 sigma M sqrt(K T) + K `largest_gap`.
+    """Return an upper bound on MOSS-anytime's worst ordinary regret.
 
+    It is 2 sigma M sqrt(K T) + K `largest_gap`.
     M is 47.18 at alpha = 1.35. The printed form has 113, and adds the largest gap only once.
     """
     (alpha, covered), largest = (
@@ -115,8 +118,9 @@ def dp_theorem_4_minimax(
 def moss_anytime_general(
     g: G, *, arms: ArrayLike, horizon: ArrayLike, sigma: ArrayLike = 1.0, alpha: ArrayLike = 1.35
 ) -> Values:
-    """MOSS-anytime's worst case for any g >= 0: T h(B / T), with B from `dp_theorem_4_minimax`.
+    """Return an upper bound on MOSS-anytime's worst case for any g >= 0.
 
+    It is T h(B / T), with B from `dp_theorem_4_minimax`.
     h is the least concave non-decreasing function above g on [0, 1].
     """
     alpha, covered = proved_alpha(alpha)

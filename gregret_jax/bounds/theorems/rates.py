@@ -11,7 +11,7 @@ from gregret_jax.rewards.base import Bandit, check_bandit, unchecked, varying_fi
 
 
 def asymptotic_rate(bandit: Bandit, g: G) -> Values:
-    """The least liminf of R_g / log T of a consistent policy with bandit feedback.
+    """Return the least liminf of g-regret / log T for a consistent policy with bandit feedback.
 
     It is Lai and Robbins's sum of g(gap) / KL(arm, best arm), with the rewards' own divergence.
     Multiplied by log T, it is not a bound at any finite T.
@@ -32,12 +32,12 @@ def asymptotic_rate(bandit: Bandit, g: G) -> Values:
 
 
 def mm_theorem_2(bandit: Bandit, g: G) -> Values:
-    """The rate on Gaussian arms: 2 sigma^2 times the sum of g(gap) / gap^2."""
+    """Return the asymptotic rate on Gaussian arms: 2 sigma^2 times the sum of g(gap) / gap^2."""
     check_bandit(bandit)
     gaussian = needs(bandit.normal_rewards, "needs Gaussian arms; use asymptotic_rate")
     return only_where(asymptotic_rate(bandit, g), gaussian)
 
 
 def mm_equation_2(bandit: Bandit) -> Values:
-    """The rate of the ordinary regret on Gaussian arms: 2 sigma^2 times the sum of 1 / gap."""
+    """Return the ordinary regret's rate on Gaussian arms: 2 sigma^2 times the sum of 1 / gap."""
     return mm_theorem_2(bandit, Identity())

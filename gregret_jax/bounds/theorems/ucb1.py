@@ -25,8 +25,9 @@ def _checked(a: ArrayLike) -> tuple[np.ndarray, Condition]:
 def mm_lemma_1(
     bandit: Bandit, *, horizon: ArrayLike, a: ArrayLike = 4.0, sigma: ArrayLike | None = None
 ) -> Values:
-    """UCB1's expected pulls, `[*batch, arms]`: 4 a sigma^2 log T / gap^2 + C(a), or T if best.
+    """Return an upper bound on UCB1's expected pulls of each arm, as `[*batch, arms]`.
 
+    It is 4 a sigma^2 log T / gap^2 + C(a), or T for a best arm.
     C(a) = 2 r + 2 r^2 / log((a + 2) / 4), with r = (a + 2) / (a - 2). `sigma` is the policy's.
     """
     gaps, horizon = common.instance_gaps(bandit), common.horizons(horizon)
@@ -47,7 +48,7 @@ def mm_theorem_3(
     a: ArrayLike = 4.0,
     sigma: ArrayLike | None = None,
 ) -> Values:
-    """UCB1's g-regret on one instance: the sum of g(gap) times the pulls of `mm_lemma_1`."""
+    """Bound UCB1's g-regret on one instance, by the sum of g(gap) times `mm_lemma_1`."""
     a, explores = _checked(a)
     return common.bound_on_instance(bandit, g, _pulls, explores, horizon, sigma, a=a)
 
@@ -55,6 +56,6 @@ def mm_theorem_3(
 def ucb1_general(
     g: G, *, arms: ArrayLike, horizon: ArrayLike, sigma: ArrayLike = 1.0, a: ArrayLike = 4.0
 ) -> Values:
-    """UCB1's worst case for any g >= 0, from the pulls of `mm_lemma_1`."""
+    """Return an upper bound on UCB1's worst case for any g >= 0, from the pulls of `mm_lemma_1`."""
     a, explores = _checked(a)
     return only_where(from_pull_bound(g, common.sizes(arms, horizon, sigma), _pulls, a), explores)

@@ -71,8 +71,9 @@ def dp_lemma_1(
     sigma: ArrayLike | None = None,
     printed: bool = False,
 ) -> Values:
-    """UCB2's g-regret on one instance: `dp_theorem_1` with all but the first pull times 1 + alpha.
+    """Return an upper bound on UCB2's g-regret on one instance.
 
+    It is `dp_theorem_1` with all but each arm's first pull multiplied by 1 + alpha.
     The printed form has the factor (1 + alpha) (1 + 4 alpha) and the constant of Auer, Cesa-Bianchi
     and Fischer, for alpha < 1. `sigma` is the policy's.
     """
@@ -93,7 +94,7 @@ def dp_theorem_1(
     sigma: ArrayLike | None = None,
     printed: bool = False,
 ) -> Values:
-    """Single-pull UCB2's g-regret on one instance: the sum of g(gap) n(gap).
+    """Bound single-pull UCB2's g-regret on one instance, by the sum of g(gap) n(gap).
 
     n(x) = 1 + (2 sigma / x)^2 ((1 + 80 alpha) max(1, log(e T x^2 / (2 sigma^2))) / 2 + C(alpha)).
     The printed constant is negative just below alpha = 1. `sigma` is the policy's.
@@ -109,7 +110,7 @@ def dp_theorem_1(
 def ucb2_general(
     g: G, *, arms: ArrayLike, horizon: ArrayLike, sigma: ArrayLike = 1.0, alpha: ArrayLike = 0.1
 ) -> Values:
-    """UCB2's worst case for any g >= 0, from the pulls of `dp_lemma_1`."""
+    """Return an upper bound on UCB2's worst case for any g >= 0, from the pulls of `dp_lemma_1`."""
     (alpha, covered), size = proved_alpha(alpha), common.sizes(arms, horizon, sigma)
     return only_where(from_pull_bound(g, size, _epoch_pulls, alpha), covered)
 
@@ -117,6 +118,6 @@ def ucb2_general(
 def single_pull_ucb2_general(
     g: G, *, arms: ArrayLike, horizon: ArrayLike, sigma: ArrayLike = 1.0, alpha: ArrayLike = 0.1
 ) -> Values:
-    """Single-pull UCB2's worst case for any g >= 0, from the pulls of `dp_theorem_1`."""
+    """Bound single-pull UCB2's worst case for any g >= 0, from the pulls of `dp_theorem_1`."""
     (alpha, covered), size = proved_alpha(alpha), common.sizes(arms, horizon, sigma)
     return only_where(from_pull_bound(g, size, _single_pulls, alpha), covered)

@@ -51,13 +51,7 @@ class Entries(eqx.Module):
     """
 
     shape: tuple[int, ...] = eqx.field(static=True)
-    entries: list = eqx.field(converter=list)
-
-    def __add__(self, other: "Entries") -> "Entries":
-        return jax.tree.map(jnp.add, self, other)
-
-    def __sub__(self, other: "Entries") -> "Entries":
-        return jax.tree.map(jnp.subtract, self, other)
+    entries: list
 
 
 class Entrywise:
@@ -69,8 +63,7 @@ class Entrywise:
 
     def __init__(self, function: Callable, arrays: tuple, shared: jax.Array) -> None:
         one_lane = jax.tree.map(lambda x: jax.ShapeDtypeStruct((*x.shape[:-1], 1), x.dtype), arrays)
-        trace: Callable = jax.make_jaxpr
-        self._program, self.results = trace(function, return_shape=True)(*one_lane, shared)
+        self._program, self.results = jax.make_jaxpr(function, return_shape=True)(*one_lane, shared)
         #: About how many operations on single entries the rewritten function performs.
         self.operations = _operations(self._program)
         self.apply = jax.jit(jax.vmap(jax.vmap(self._on_one_lane, (0, None)), (0, None)))
@@ -79,7 +72,7 @@ class Entrywise:
     def split(arrays: Any) -> Any:
         def rows(x: jax.Array) -> Entries:
             flat = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-            return Entries(x.shape[:-1], (flat[i : i + 1] for i in range(len(flat))))
+            return Entries(x.shape[:-1], [flat[i : i + 1] for i in range(len(flat))])
 
         return jax.tree.map(rows, arrays)
 
@@ -94,7 +87,7 @@ class Entrywise:
         leaves = jax.tree.leaves(arrays, _is_split)
         tables = [_table(map(_entry, x.entries), (*x.shape, 1)) for x in leaves]
         results = _evaluate(self._program, *tables, _split(shared))
-        split = (Entries(x.shape[:-1], map(_scalar, x.flat)) for x in results)
+        split = (Entries(x.shape[:-1], list(map(_scalar, x.flat))) for x in results)
         return jax.tree.unflatten(jax.tree.structure(self.results), split)
 
 

@@ -113,7 +113,13 @@ class _Stretch:
             for inputs in self._inputs(drawn, firsts, number):
                 state, one = self._apply((fixed, state, *inputs), end)
                 seen.append(Entrywise.joined(one))
-            record = jax.tree.map(lambda x, *rows: _put(x, number, jnp.stack(rows)), record, *seen)
+            record = jax.tree.map(
+                lambda whole, *rows: lax.dynamic_update_index_in_dim(
+                    whole, jnp.stack(rows), number, 0, allow_negative_indices=False
+                ),
+                record,
+                *seen,
+            )
             return _with_settled(state, None), record
 
         record = jax.tree.map(
@@ -164,14 +170,10 @@ class _Stretch:
         moved = jnp.where(is_whole, resting + Entrywise.joined(recent), resting)
         moved, change = lax.optimization_barrier((moved, moved - resting))
         recent = jax.tree.map(
-            lambda new, old: jnp.where(is_whole, new, old), recent - self.split(change), recent
+            lambda old, taken: jnp.where(is_whole, old - taken, old), recent, self.split(change)
         )
         return state._replace(total=Total(recent, moved))
 
 
 def _with_settled(runs: Playing, sums: Any) -> Playing:
     return runs._replace(total=runs.total._replace(settled=sums))
-
-
-def _put(array: jax.Array, row: jax.Array, values: jax.Array) -> jax.Array:
-    return lax.dynamic_update_index_in_dim(array, values, row, 0, allow_negative_indices=False)

@@ -43,22 +43,29 @@ class Playing(NamedTuple):
     log_ratios: jax.Array | None = None
 
 
-class _BySteps:
-    """Plays any policy, through `init`, `select` and `update`."""
+class _Player:
+    """What every player shares. A player chooses each round's arms, and learns from the rewards."""
 
     #: After this many rounds, the recent reward sums are folded into the totals.
     settles_every = BLOCK
 
-    def __init__(self, layout: Layout, streams: Streams, axis: int) -> None:
-        self._layout, self._streams, self._kind = layout, streams, type(layout.program.outline)
-        #: The axis of the policy's state that holds the lanes.
-        self._axis = axis
-
-    def start(self, runs: Playing, setting: Setting) -> Any:
-        return self._layout.each_run(self._kind.init, setting, self._streams.init, axis=self._axis)
+    def __init__(self, layout: Layout, streams: Streams) -> None:
+        self._layout, self._streams, self._outline = layout, streams, layout.program.outline
 
     def before_block(self, runs: Playing) -> Any:
         return runs.own
+
+
+class _BySteps(_Player):
+    """Plays any policy, through `init`, `select` and `update`."""
+
+    def __init__(self, layout: Layout, streams: Streams, axis: int) -> None:
+        """`axis` is the axis of the policy's state that holds the lanes."""
+        super().__init__(layout, streams)
+        self._kind, self._axis = type(self._outline), axis
+
+    def start(self, runs: Playing, setting: Setting) -> Any:
+        return self._layout.each_run(self._kind.init, setting, self._streams.init, axis=self._axis)
 
     def randomness(self, rounds: jax.Array) -> Any:
         return fold_in_all(self._streams.select, rounds)
@@ -89,13 +96,8 @@ class Scored(NamedTuple):
     total_of_squares: Total | None = None
 
 
-class _ByScores:
+class _ByScores(_Player):
     """Plays a `ScorePolicy` as its steps would, on the engine's statistics and with cheap noise."""
-
-    settles_every = BLOCK
-
-    def __init__(self, layout: Layout, streams: Streams) -> None:
-        self._layout, self._streams, self._outline = layout, streams, layout.program.outline
 
     def start(self, runs: Playing, setting: Setting) -> Scored:
         first = self._layout.each_run(type(self._outline).init, setting, self._streams.init)
@@ -103,9 +105,6 @@ class _ByScores:
         seeds = random_words(self._streams.select, runs.t)
         scores = self._layout.each_run(checked_scores, statistics, seeds)
         return Scored(first.setting, first.memory, scores, None, first.total_of_squares)
-
-    def before_block(self, runs: Playing) -> Any:
-        return runs.own
 
     def randomness(self, rounds: jax.Array) -> Any:
         ties, select = self._streams.ties, self._streams.select

@@ -56,7 +56,7 @@ class Shortlisting(ByParts):
     settles_every = 16 * BLOCK
 
     def start(self, runs: Playing, setting: Setting) -> Scored:
-        """Unpulled arms get huge random means, so that they go in a random order without ties."""
+        """Give unpulled arms huge random means, so that they go in random order without ties."""
         own, ones = super().start(runs, setting), jnp.ones(runs.pulls.shape)
         parts = [x[None] for x in self._parts(0 * ones[0], ones[0], own.setting)]
         largest_bonus = self._indices(parts, own.setting.horizon - 1, own.setting)
