@@ -74,16 +74,12 @@ from .policies import (
 from .policies.files import load_policy, save_policy
 from .present.paper import PaperTable, table
 from .reading.table import read_table
-from .rewards import (
-    Bernoulli,
-    Beta,
-    Empirical,
-    Exponential,
-    Gaussian,
-    Poisson,
-    RewardFamily,
-    instances,
-)
+from .rewards import Empirical, RewardFamily, instances
+from .rewards.families.bernoulli import Bernoulli
+from .rewards.families.beta import Beta
+from .rewards.families.exponential import Exponential
+from .rewards.families.gaussian import Gaussian
+from .rewards.families.poisson import Poisson
 from .search.driver import worst_case
 from .search.result import WorstCase
 from .sweeps import SweepSummary, load, sweep

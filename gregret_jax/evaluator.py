@@ -6,25 +6,28 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+#: The engine's name on a result that was computed, with no runs.
+EXACT = "exact"
+
 
 class Costs(NamedTuple):
-    """Each array has a first axis over the instances."""
+    """The regrets of several instances. Each array has a first axis over them."""
 
     regret: np.ndarray
     #: A standard error if runs were played, and otherwise the numerical error.
     stderr: np.ndarray
-    #: Positive, for tolerances and step sizes, since a regret may be 0 or less.
+    #: A positive size for each regret, which may itself be 0 or less. Tolerances are shares of it.
     scale: np.ndarray
     #: `[instances, arms]`: how often each arm is charged its largest loss.
     pulls: np.ndarray = np.zeros(0)
-    #: Of the errors, unless they are independent.
+    #: The errors' covariance, or None if they are independent.
     covariance: np.ndarray | None = None
     #: For each stream of noise, and each instance that rests on it, each run's part in the error.
     influences: Mapping[Hashable, Mapping[int, np.ndarray]] = types.MappingProxyType({})
 
     @classmethod
     def of_samples(cls, samples: np.ndarray) -> Self:
-        """From `[instances, runs]`. The runs of a column are paired, and NaN stands for none."""
+        """Return the means of `[instances, runs]`. A column is paired, and NaN is no run."""
         counts, means = (~np.isnan(samples)).sum(axis=1), np.nanmean(samples, axis=1)
         influences = np.nan_to_num(samples - means[:, None])
         influences /= np.sqrt(np.maximum(counts * (counts - 1.0), 1))[:, None]
@@ -32,7 +35,7 @@ class Costs(NamedTuple):
         return cls(means, np.sqrt(covariance.diagonal()), np.abs(means), covariance=covariance)
 
     def covariance_with(self, other: Self) -> np.ndarray:
-        """Of these errors with the other's, through the runs that met the same noise."""
+        """Return these errors' covariance with the other's, from runs that shared noise."""
         found = np.zeros((len(self.regret), len(other.regret)))
         for noise in filter(other.influences.__contains__, self.influences):
             own, theirs = self.influences[noise], other.influences[noise]
@@ -42,7 +45,7 @@ class Costs(NamedTuple):
         return found
 
     def behind(self, leader: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each regret less the leader's, and the error of that."""
+        """Return each regret less the leader's, and the error of that difference."""
         shared = 0 if self.covariance is None else self.covariance[leader]
         variance = self.stderr**2 + self.stderr[leader] ** 2 - 2 * shared
         # If two instances have the same samples, the variance of their difference is only rounding.
@@ -62,7 +65,7 @@ class Slopes(NamedTuple):
 
 
 class Report(NamedTuple):
-    """One instance's regret, from nothing that chose the instance."""
+    """One instance's regret, with its error, its method and its flags."""
 
     regret: float
     stderr: float
@@ -71,46 +74,55 @@ class Report(NamedTuple):
     engine: str
     dominated: bool = False
     is_weighted: bool = False
-    #: One for each run, with the regret as their mean. There are none if it was computed.
+    #: One for each run, with the regret as their mean.
     samples: np.ndarray = np.zeros(0)
     #: The runs' own outcomes times their weights, which a check against a bound needs.
     outcomes: np.ndarray = np.zeros(0)
 
-    def less(self, rival: Self) -> "Report":
-        """Both are computed, or from as many paired runs."""
+    @property
+    def is_computed(self) -> bool:
+        return self.engine == EXACT
+
+    def less(self, rival: "Report") -> "Report":
+        """Return the excess over a rival. Both are computed, or from as many paired runs."""
         samples, stderr = self.samples - rival.samples, float(np.hypot(self.stderr, rival.stderr))
-        if samples.size:
-            # A reported error may have been widened beyond what its samples show. Keep that extra
-            # variance.
+        if not self.is_computed and samples.any():
+            # Keep whatever variance each error has beyond what its samples show.
             own, theirs = (max(x.stderr**2 - _variance(x.samples), 0) for x in (self, rival))
-            stderr = (_variance(samples) + (own + theirs) * samples.any()) ** 0.5
+            stderr = (_variance(samples) + own + theirs) ** 0.5
+        elif not self.is_computed:
+            stderr = 0.0
         engine = " and ".join(dict.fromkeys([self.engine, rival.engine]))
         flags = self.dominated or rival.dominated, self.is_weighted or rival.is_weighted
         return Report(self.regret - rival.regret, stderr, self.pulls, engine, *flags, samples)
 
 
 def _variance(samples: np.ndarray) -> float:
+    """Return the variance of the samples' mean."""
     return float(samples.var(ddof=1) / len(samples))
 
 
 class Evaluator(Protocol):
-    """It is made for one policy, objective and problem.
+    """Estimates that steer a search, for one policy, objective and problem.
 
     An instance is a row of `gaps` and a best mean. A formula ignores every number of runs.
     """
 
+    #: Whether moving all means together changes nothing, so that a search need not try it.
+    ignores_best_mean: bool
+
     def estimate(
         self, gaps: np.ndarray, best: np.ndarray, runs: int = 0, wanted: np.ndarray | bool = True
     ) -> Costs:
-        """To steer by. The `wanted` ones are as accurate as from about so many runs."""
+        """Return the instances' costs. The `wanted` ones rest on about so many runs."""
 
     def slopes(
         self, gaps: np.ndarray, best: np.ndarray, falls: np.ndarray, is_late: bool
     ) -> Slopes:
-        """For a step of a climb, which lowers the means about as `falls`. Late ones are closer."""
+        """Return the slopes for a step of a climb, which will lower the means about as `falls`.
 
-    def measure(self, gaps: np.ndarray, best: float, runs: int, exactly: bool = False) -> Report:
-        """To report: from `exactly` so many runs, or as accurate as so many plain ones."""
+        A late step needs them more accurately than an early one.
+        """
 
     def work(self, gaps: np.ndarray, best: np.ndarray) -> np.ndarray:
-        """The rough time of one run of an estimate, in rounds of the scan."""
+        """Return the rough time of one run on each instance, in rounds of the scan."""

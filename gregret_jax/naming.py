@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import equinox as eqx
@@ -26,11 +26,10 @@ from gregret_jax.objectives.transforms import (
     Transform,
     batch_shape,
 )
+from gregret_jax.options import WORST_CASE
 from gregret_jax.policies import KINDS, POLICIES, WRAPPERS, FlexibleUCB, Policy
 from gregret_jax.policies.fields import leaves_of
 from gregret_jax.policies.files import SUFFIX, load_policy
-
-__all__ = ["describe", "is_built_in", "label", "number", "policy", "spelt", "transform"]
 
 OBJECTIVES: dict[str, Any] = {"simple-regret": SimpleRegret, "cvar": CVaR, "tail": Tail}
 
@@ -103,6 +102,22 @@ def transform(text: str, /, **parameters: Any) -> Loss:
         raise BadValue(f"{name} takes no parameter, got {arguments or parameters!r}")
     batch_shape(objective_of(kind).g)
     return kind
+
+
+def numbers(name: str, text: str) -> list[float]:
+    """Return the numbers in text such as "0.5,0.4"."""
+    items = text.strip().strip("[]()").split(",")
+    return [number(f"each of {name}, separated by commas,", item) for item in items]
+
+
+def option_value(name: str, given: Any, read_policy: Callable[[str], Policy] = policy) -> Any:
+    """Return the value of an option of `worst_case`, from a command's or a spec's text."""
+    form = WORST_CASE[name].form
+    if not isinstance(given, str) or form == "NAME":
+        return given
+    if form == "POLICY":
+        return read_policy(given)
+    return numbers(name, given) if form == "LOW,HIGH" else lookup.value_of(name, given)
 
 
 def is_built_in(text: str) -> bool:

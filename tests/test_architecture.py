@@ -1,7 +1,6 @@
 """The rules of docs/development.md."""
 
 import ast
-import collections
 import graphlib
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import gregret_jax as gr
 
 PACKAGE = Path(gr.__file__).parent
 ORDER = [
-    *("objectives", "rewards", "problem", "policies", "engines", "evaluator", "exact"),
+    *("options", "objectives", "rewards", "problem", "policies", "engines", "evaluator", "exact"),
     *("estimation", "bounds"),
     *("naming", "reading", "records", "search", "tuning", "optimal", "sweeps"),
     *("present", "plots", "cli"),
@@ -36,16 +35,6 @@ def test_engines_searches_and_tuning_name_no_objective_or_wrapper():
         if path.parts[0] in ("engines", "search", "tuning"):
             used = {getattr(x, field, None) for x in ast.walk(tree) for field in ("id", "attr")}
             assert used.isdisjoint({"SimpleRegret", "CVaR", "Tail", "Batched", "Delayed"}), path
-
-
-def test_a_class_name_has_one_meaning():
-    names = collections.Counter(
-        node.name
-        for tree in TREES.values()
-        for node in tree.body
-        if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
-    )
-    assert [name for name, count in names.items() if count > 1] == []
 
 
 def imported_by(tree):

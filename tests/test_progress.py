@@ -12,7 +12,7 @@ import pytest
 
 import gregret_jax as gr
 from gregret_jax._support import progress
-from gregret_jax.estimation import sampler
+from gregret_jax.estimation import sampler, weighting
 
 BANDIT = gr.Gaussian([0.5, 0.4])
 
@@ -22,14 +22,16 @@ def notebook(monkeypatch):
     """The texts that a cell has shown, and an event that is set with the first."""
     texts, has_shown = [], threading.Event()
 
-    def display(text, display_id):
-        texts.append(text)
+    def show(data, raw):
+        texts.append(data["text/plain"])
         has_shown.set()
-        return types.SimpleNamespace(update=texts.append)
+
+    def display(data, raw, display_id):
+        return types.SimpleNamespace(update=show)
 
     shell = types.SimpleNamespace(kernel=None)
     monkeypatch.setitem(sys.modules, "IPython", types.SimpleNamespace(get_ipython=lambda: shell))
-    module = types.SimpleNamespace(display=display, Pretty=str)
+    module = types.SimpleNamespace(display=display)
     monkeypatch.setitem(sys.modules, "IPython.display", module)
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     return texts, has_shown
@@ -56,24 +58,24 @@ def test_a_progress_of_ones_own_replaces_the_display(notebook, key):
 def test_a_job_of_over_an_hour_says_so_once(monkeypatch, capsys):
     now = [0.0]
     monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
-    display = progress.Display(progress.Log(), "starting")
-    report = display.stage("measuring")
+    display = progress.Display("starting")
+    report = display.clock.stage("measuring")
     for now[0], fraction in (1, 1e-6), (4, 1.01e-4), (7, 2.01e-4):
         report(fraction)
-        display._warn_if_long()
-    said = "This will take about 8.3 h. To shorten it, raise rtol, or lower the horizon.\n"
-    assert capsys.readouterr().err == said
+        display._show()
+    [warning] = [x for x in capsys.readouterr().err.splitlines() if "raise rtol" in x]
+    assert "8.3 h" in warning
 
 
 @pytest.mark.parametrize("call", ["measure", "bayes_regret"])
 def test_the_fraction_follows_the_runs_and_counts_the_pilot(call, monkeypatch, key):
-    played, seen, real = [0], [], sampler.Sampler._draw
+    played, seen, real = [0], [], sampler.Sampler.request
 
     def counted(self, key, runs, *more):
-        played[0] += len(runs)
+        played[0] += runs
         return real(self, key, runs, *more)
 
-    monkeypatch.setattr(sampler.Sampler, "_draw", counted)
+    monkeypatch.setattr(sampler.Sampler, "request", counted)
     size = {"horizon": 50, "key": key, "progress": lambda x: seen.append((played[0], x))}
     if call == "measure":
         gr.measure(gr.UCB1(), BANDIT, rtol=0.5, **size)
@@ -82,7 +84,7 @@ def test_the_fraction_follows_the_runs_and_counts_the_pilot(call, monkeypatch, k
             gr.UCB1(), lambda key: gr.Gaussian(jax.random.uniform(key, (2,))), runs=1000, **size
         )
     runs, fractions = np.transpose(list(dict(seen).items()))
-    assert runs[0] == sampler.PILOT_RUNS
+    assert runs[0] == weighting.PILOT_RUNS
     np.testing.assert_allclose(fractions, runs / runs[-1], rtol=1e-6)
 
 

@@ -27,6 +27,7 @@ from gregret_jax.engines.accelerator import fused
 from gregret_jax.engines.leap import engine as leap
 from gregret_jax.engines.leap.stride import Stride
 from gregret_jax.estimation import play
+from gregret_jax.estimation.recordings import Checkpoints, TimedTotals, Trajectory
 from gregret_jax.policies import POLICIES
 
 BUDGETS = Path(__file__).with_name("budgets.csv")
@@ -82,17 +83,18 @@ def compiled_text(name, rewards, arms, variation=None):
             return gr.expected_regret(policy, bandit_of(rewards, means), gr.Power(2), **options)
 
         return h100.optimised_text(jax.value_and_grad(regret), np.float32(bandit.means))
-    options |= {
-        "checkpoints": {"checkpoints": range(10, HORIZON, 20)},
-        "trajectory": {"trajectory": True},
+    request = play.RunRequest(policy, bandit, HORIZON, options["key"], options["runs"], "scan")
+    changes = {
+        "checkpoints": {"recordings": (Checkpoints(np.arange(10, HORIZON, 20), 0),)},
+        "trajectory": {"recordings": (Trajectory(),)},
         "paired": {"noise": "arm"},
-        "timed": {"timed": (gr.Timed.discount(0.999),)},
+        "timed": {"recordings": (TimedTotals((gr.Timed.discount(0.999),), False),)},
         "leap": {"engine": "leap"},
         "stride": {"engine": Stride()},
     }.get(variation, {})
     try:
         with mock.patch.multiple(play, run_eagerly=catch, tiling=mock.Mock()):
-            play.play(policy, bandit, **options)
+            play.play(request._replace(**changes))
     except Caught as caught:
         engine, job = caught.args
     with jax.enable_x64(engine.needs_float64):

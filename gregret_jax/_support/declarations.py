@@ -78,6 +78,11 @@ def is_library_code(kind: type) -> bool:
     return all(map(_is_ours, [kind, *(member for _, member in members if callable(member))]))
 
 
+def has_users_method(kind: type, *names: str) -> bool:
+    """Return whether a user wrote any of these methods, wherever the class has it from."""
+    return not all(_is_ours(getattr(kind, name)) for name in names)
+
+
 def is_users_claim(kind: type, *names: str) -> bool:
     """Return whether any of these members was set by a user's class, and not by the library."""
     return not all(_is_ours(owner(kind, name)) for name in names)

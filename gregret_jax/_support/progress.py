@@ -1,16 +1,19 @@
-"""What a long job tells the person who waits for it. It imports nothing that is slow to load."""
+"""What a long job tells the person who waits for it. rich estimates the time left, and draws it."""
 
 import contextlib
-import math
-import shutil
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Protocol
+from typing import Any
 
-_TELLING_SHARE, _TELLING_SECONDS = 0.05, 2.0
-_QUIET_SECONDS, _LOG_SECONDS, _HOUR = 1.25, 10.0, 3600
+from rich import progress
+from rich.console import Console
+
+# Nothing is shown before this many seconds, and a log gets a line this often.
+_QUIET_SECONDS, _LOG_SECONDS = 1.25, 10.0
+# The time left is shown only after work has been seen for this long, since it starts unevenly.
+_SETTLING_SECONDS, _HOUR = 3.0, 3600
 _FEWER = "lower the runs or the horizon"
 _CURES = {
     "measuring": "raise rtol, or lower the horizon",
@@ -26,123 +29,67 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
-class Clock:
-    """The time left. The speed leaves out the wait for the first work, and the longest pause since.
+def is_in_a_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
-    Those are usually compilations, which will not be repeated.
-    """
 
-    def __init__(self) -> None:
-        self.started = time.monotonic()
-        self._first = self._latest = (self.started, 0.0)
-        #: Its seconds, and the share of the work that was done in them.
-        self._pause = (0.0, 0.0)
-        self.fraction: float | None = None
-        self.seconds_left: float | None = None
+class Clock(progress.Progress):
+    """The progress of a job's present stage. Once started, it is a bar on standard error."""
 
-    def update(self, fraction: float) -> None:
-        now, self.fraction = time.monotonic(), fraction
-        if fraction == self._latest[1]:
-            return
-        if not 0 < self._first[1] < fraction:
-            self._first, self._pause = (now, fraction), (0.0, 0.0)
-        elif fraction > self._latest[1]:
-            self._pause = max(self._pause, (now - self._latest[0], fraction - self._latest[1]))
-        self._latest = now, fraction
-        seconds, done = now - self._first[0], fraction - self._first[1]
-        if done < _TELLING_SHARE and seconds < _TELLING_SECONDS:
-            return
-        if self._pause[1] < done / 2:
-            seconds, done = seconds - self._pause[0], done - self._pause[1]
-        self.seconds_left = seconds * (1 - fraction) / done
+    def __init__(self, label: str) -> None:
+        super().__init__(
+            progress.BarColumn(20),
+            progress.TextColumn("{task.fields[line]}", markup=False),
+            console=Console(stderr=True),
+            auto_refresh=False,
+            speed_estimate_period=_HOUR,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            get_time=time.monotonic,
+        )
+        self._began = self._first_work = time.monotonic()
+        self.stage(label)
+
+    def stage(self, label: str) -> Callable[[float], None]:
+        """Start a stage, and return the function that is told the fraction of it that is done."""
+        for earlier in self.task_ids:
+            self.remove_task(earlier)
+        self.add_task(label, total=1, line="")
+        [self.task] = self.tasks
+        return self.tell
+
+    def tell(self, fraction: float) -> None:
+        if not self.task.completed:
+            self._first_work = time.monotonic()
+        self.update(self.task.id, completed=fraction)
+
+    @property
+    def seconds_left(self) -> float | None:
+        is_settled = time.monotonic() - self._first_work >= _SETTLING_SECONDS
+        return self.task.time_remaining if is_settled else None
 
     def line(self) -> str:
-        taken, left = duration(time.monotonic() - self.started), self.seconds_left
-        if self.fraction in (None, 1):
-            return f"{taken} so far"
-        rest = "" if left is None else f", about {duration(max(left, 1))} left"
-        return f"{self.fraction or 0:.0%} after {taken}{rest}"
-
-
-class Screen(Protocol):
-    def show(self, label: str, clock: Clock) -> None:
-        """In place of what was shown before, if the screen allows."""
-
-    def clear(self) -> None: ...
-
-    def announce(self, sentence: str) -> None:
-        """To stay."""
-
-
-class Terminal:
-    def __init__(self) -> None:
-        self._width = 0
-
-    def show(self, label: str, clock: Clock) -> None:
-        line = f"{label}: {clock.line()}"[: shutil.get_terminal_size().columns - 1]
-        self._width = max(self._width, len(line))
-        print(f"\r{line:{self._width}}", end="", file=sys.stderr, flush=True)
-
-    def clear(self) -> None:
-        if self._width:
-            print(f"\r{'':{self._width}}\r", end="", file=sys.stderr, flush=True)
-        self._width = 0
-
-    def announce(self, sentence: str) -> None:
-        self.clear()
-        print(sentence, file=sys.stderr, flush=True)
-
-
-class Log:
-    """A line at once, one with the first time left, and then one now and then."""
-
-    def __init__(self) -> None:
-        self._written, self._has_time_left = -math.inf, False
-
-    def show(self, label: str, clock: Clock) -> None:
-        is_news = (clock.seconds_left or 0) > 2 * _QUIET_SECONDS and not self._has_time_left
-        if is_news or time.monotonic() - self._written > _LOG_SECONDS:
-            self._written, self._has_time_left = time.monotonic(), self._has_time_left or is_news
-            self.announce(f"{label}: {clock.line()}")
-
-    def clear(self) -> None:
-        pass
-
-    def announce(self, sentence: str) -> None:
-        print(sentence, file=sys.stderr, flush=True)
-
-
-class Notebook:
-    def __init__(self) -> None:
-        self._display, self._sentence = sys.modules["IPython.display"], ""
-        self._handle = None
-
-    @staticmethod
-    def is_open() -> bool:
-        ipython = sys.modules.get("IPython")
-        return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
-
-    def show(self, label: str, clock: Clock) -> None:
-        text = self._display.Pretty(f"{label}: {clock.line()}\n{self._sentence}".rstrip())
-        if self._handle is None:
-            self._handle = self._display.display(text, display_id=True)
-        else:
-            self._handle.update(text)
-
-    def clear(self) -> None:
-        if self._handle is not None:
-            self._handle.update(self._display.Pretty(""))
-
-    def announce(self, sentence: str) -> None:
-        self._sentence = sentence
+        """Return text such as "searching: 20% after 40 s, about 80 s left"."""
+        task, taken = self.task, duration(time.monotonic() - self._began)
+        if not 0 < task.completed < 1:
+            return f"{task.description}: {taken} so far"
+        rest = f", about {duration(left)} left" if (left := self.seconds_left) else ""
+        return f"{task.description}: {task.completed:.0%} after {taken}{rest}"
 
 
 class Display:
-    """It has a thread of its own, so that it also speaks while the work imports or compiles."""
+    """Shows a `Clock` in a notebook, on a terminal or in a log, from a thread of its own.
 
-    def __init__(self, screen: Screen, label: str) -> None:
-        self._screen, self._lock, self._ended = screen, threading.RLock(), threading.Event()
-        self._label, self._clock, self._has_warned = label, Clock(), False
+    So it also speaks while the work imports or compiles.
+    """
+
+    def __init__(self, label: str) -> None:
+        self.clock, self._lock, self._ended = Clock(label), threading.RLock(), threading.Event()
+        self._warning, self._logged = "", -_LOG_SECONDS
+        #: The output area of a notebook's cell, once there is one.
+        self._cell: Any = None
 
     def __enter__(self) -> "Display":
         threading.Thread(target=self._keep_showing, daemon=True).start()
@@ -152,30 +99,38 @@ class Display:
         with self.cleared():
             self._ended.set()
 
-    def stage(self, label: str) -> Callable[[float], None]:
-        """Gives the function that is to be told the fraction of this stage that is done."""
-        clock = Clock()
-        clock.started = self._clock.started
-        self._label, self._clock = label, clock
-        return clock.update
-
     @contextlib.contextmanager
     def cleared(self) -> Iterator[None]:
-        """For other output."""
+        """Erase the display, and keep it away while other output is written."""
         with self._lock:
-            self._screen.clear()
+            self.clock.live.stop()
+            if self._cell is not None:
+                self._cell.update({"text/plain": ""}, raw=True)
             yield
 
     def _keep_showing(self) -> None:
-        pause = _QUIET_SECONDS
-        while not self._ended.wait(pause):
+        self._ended.wait(_QUIET_SECONDS)
+        while not self._ended.wait(0.2):
             with self._lock:
                 if not self._ended.is_set():
-                    self._warn_if_long()
-                    self._screen.show(self._label, self._clock)
-            pause = 0.2
+                    self._show()
 
-    def _warn_if_long(self) -> None:
-        if (left := self._clock.seconds_left or 0) > _HOUR and not self._has_warned:
-            self._has_warned, cure = True, _CURES.get(self._label, _FEWER)
-            self._screen.announce(f"This will take about {duration(left)}. To shorten it, {cure}.")
+    def _show(self) -> None:
+        clock, news = self.clock, ""
+        if not self._warning and (left := clock.seconds_left or 0) > _HOUR:
+            cure = _CURES.get(clock.task.description, _FEWER)
+            news = self._warning = f"This will take about {duration(left)}. To shorten it, {cure}."
+        if is_in_a_notebook():
+            text = {"text/plain": f"{clock.line()}\n{self._warning}".rstrip()}
+            display = sys.modules["IPython.display"].display
+            self._cell = self._cell or display(text, raw=True, display_id=True)
+            self._cell.update(text, raw=True)
+            return
+        if clock.console.is_terminal:
+            clock.live.start()
+            clock.update(clock.task.id, line=clock.line(), refresh=True)
+        elif news or time.monotonic() - self._logged > _LOG_SECONDS:
+            self._logged = time.monotonic()
+            clock.console.out(clock.line(), highlight=False)
+        if news:
+            clock.console.print(news, highlight=False, soft_wrap=True)

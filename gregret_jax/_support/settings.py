@@ -14,7 +14,7 @@ from jax.extend.backend import backends
 from threadpoolctl import ThreadpoolController
 
 from gregret_jax._support.constants import fresh_constants
-from gregret_jax._support.progress import Display, Notebook
+from gregret_jax._support.progress import Display, is_in_a_notebook
 
 _Function = TypeVar("_Function", bound=Callable)
 _USUAL: dict[Any, Any] = {
@@ -79,9 +79,9 @@ def long_call(label: str) -> Callable[[_Function], _Function]:
             with contextlib.ExitStack() as stack:
                 if keywords.get("progress") is not None:
                     keywords["progress"] = with_present_settings(keywords["progress"])
-                elif Notebook.is_open() and _is_outermost_in_the_main_thread():
-                    display = stack.enter_context(Display(Notebook(), label))
-                    keywords |= {"progress": display.stage(label)} if reports else {}
+                elif is_in_a_notebook() and _is_outermost_in_the_main_thread():
+                    display = stack.enter_context(Display(label))
+                    keywords |= {"progress": display.clock.tell} if reports else {}
                 if call_ended.get() is None:
                     # Our matrices are small, and BLAS's idle threads spin on the busy cores.
                     stack.enter_context(one_blas_thread(_thread_pools()))

@@ -44,6 +44,7 @@ def _root(
     if version or context.invoked_subcommand is None:
         print(f"gregret {__version__}" if version else context.get_help(), flush=True)
         raise typer.Exit
+    context.with_resource(showing_progress())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -69,7 +70,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(arguments: Sequence[str] | None) -> int:
     try:
-        with warnings.catch_warnings(), one_command(), showing_progress():
+        with warnings.catch_warnings(), one_command():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = _warn
             if arguments is None:

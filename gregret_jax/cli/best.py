@@ -7,6 +7,7 @@ from gregret_jax.cli import options
 from gregret_jax.cli.messages import stage
 from gregret_jax.cli.options import option
 from gregret_jax.cli.search import json_fields
+from gregret_jax.options import TRAIN
 
 EXAMPLES = """\b
 Examples:
@@ -19,23 +20,16 @@ Examples:
   gregret train --g power:2 --arms 5 --horizon 300 --sigma 0.5 --save trained.npz
   gregret search --policy trained.npz --g power:2 --arms 8 --horizon 1000 --sigma 0.5
 """
-Steps = Annotated[str, option("--steps", "N", "Steps of training.")]
-Runs = Annotated[str, option("--runs", "N", "As in search; all simulation scales with it.")]
 Save = Annotated[str | None, option("--save", "FILE", "Also save the policy, to a .npz file.")]
 
 
+@options.with_flags(TRAIN)
 def minimax(
-    arms: options.Arms,
-    horizon: options.Horizon,
     g: options.OneG = None,
-    sigma: options.Sigma = None,
-    rewards: options.Rewards = "gaussian",
-    gap_range: options.GapRange = None,
-    steps: Steps = "80",
-    runs: Runs = "256",
     seed: options.Seed = "0",
     as_json: options.Json = False,
     save: Save = None,
+    **given: Any,
 ) -> None:
     """Find the least worst case that any policy can have, and that policy."""
     from gregret_jax import naming
@@ -43,31 +37,22 @@ def minimax(
     from gregret_jax.optimal import minimax as best
 
     g_text, path = parsing.only_g("minimax", g), parsing.output_path("--save", save, (".npz",))
-    problem = parsing.problem(arms, horizon, sigma, rewards, gap_range) | _budget(steps, runs, seed)
     transform: Any = naming.transform(g_text)
-    progress = stage("solving")
-    found = best.minimax(transform, **problem, progress=progress)
+    keywords = parsing.keywords(given)
+    found = best.minimax(transform, **keywords, key=parsing.key(seed), progress=stage("solving"))
     own = {name: getattr(found, name) for name in ("solved", "lower", "upper")}
     prior = found.prior and {name: x.tolist() for name, x in found.prior._asdict().items()}
     _report(found, f"g = {g_text}", {**own, "prior": prior} if as_json else None, path)
 
 
+@options.with_flags(TRAIN)
 def train(
-    arms: options.Arms,
-    horizon: options.Horizon,
     policy: options.Policy = "flexible-ucb",
     g: options.OneG = None,
-    sigma: options.Sigma = None,
-    rewards: options.Rewards = "gaussian",
-    gap_range: options.GapRange = None,
-    mean_range: options.MeanRange = None,
-    steps: Steps = "80",
-    runs: Runs = "256",
-    engine: options.Engine = "auto",
-    certify: options.Certify = True,
     seed: options.Seed = "0",
     as_json: options.Json = False,
     save: Save = None,
+    **given: Any,
 ) -> None:
     """Fit a policy's numbers and weights against its own worst case."""
     from gregret_jax import naming
@@ -75,28 +60,19 @@ def train(
     from gregret_jax.tuning import training
 
     g_text, path = parsing.only_g("train", g), parsing.output_path("--save", save, (".npz",))
-    given = naming.policy(policy), naming.transform(g_text)
-    problem = parsing.problem(arms, horizon, sigma, rewards, gap_range, mean_range)
-    problem |= _budget(steps, runs, seed)
-    progress = stage("training")
-    found = training.train(*given, **problem, engine=engine, progress=progress, certify=certify)
+    question, keywords = (naming.policy(policy), naming.transform(g_text)), parsing.keywords(given)
+    found = training.train(*question, **keywords, key=parsing.key(seed), progress=stage("training"))
     own = {"default": json_fields(found.default), "history": found.history.regret.tolist()}
-    title = f"{policy}, g = {g_text}"
-    _report(found, title, own if as_json else None, path)
-
-
-def _budget(steps: str, runs: str, seed: str) -> dict[str, Any]:
-    from gregret_jax.cli import parsing
-
-    counts = {"steps": parsing.count("steps", steps), "runs": parsing.count("runs", runs, least=4)}
-    return counts | {"key": parsing.key(seed)}
+    _report(found, f"{policy}, g = {g_text}", own if as_json else None, path)
 
 
 def _report(found: Any, title: str, fields: dict | None, path: Path | None) -> None:
-    """Prints before it saves, so that a full disk does not lose the numbers too."""
+    """Print the result, as JSON if there are `fields`, and then save its policy.
+
+    In that order, a full disk does not lose the numbers too.
+    """
     from gregret_jax import naming
     from gregret_jax.cli import output
-    from gregret_jax.policies import KINDS
     from gregret_jax.policies.files import save_policy
 
     text, worst = naming.describe(found.policy), found.worst
@@ -111,6 +87,15 @@ def _report(found: Any, title: str, fields: dict | None, path: Path | None) -> N
     if path is not None:
         save_policy(found.policy, path)
     if fields is None:
-        own = "" if type(found.policy) in KINDS.values() else f"{text.partition(':')[0]}@"
-        usable = f"{own}{path}" if path else None if "<" in text else text
-        output.print_text(f"To use it: --policy {usable}" if usable else "--save keeps the policy.")
+        output.print_text(_how_to_use(found.policy, text, path))
+
+
+def _how_to_use(policy: Any, text: str, path: Path | None) -> str:
+    from gregret_jax.policies import KINDS
+    from gregret_jax.policies.fields import leaves_of
+
+    if path is None and any(leaf.role == "weight" for leaf in leaves_of(policy)):
+        return "--save keeps the policy."
+    if path is not None:
+        text = str(path) if type(policy) in KINDS.values() else f"{text.partition(':')[0]}@{path}"
+    return f"To use it: --policy {text}"

@@ -10,6 +10,7 @@ from gregret_jax._support.errors import BadValue
 from gregret_jax.cli import options
 from gregret_jax.cli.messages import stage
 from gregret_jax.cli.options import option
+from gregret_jax.options import COMPARE
 
 if TYPE_CHECKING:
     from gregret_jax.tuning import comparison
@@ -25,7 +26,7 @@ CHECK_EXAMPLES = """\b
 Example:
   gregret check --policy my_module.MyPolicy:c=2
 """
-_FIELDS: tuple[str, ...] = (
+_FIELDS = (
     "rank",
     "tied",
     "regret",
@@ -34,75 +35,60 @@ _FIELDS: tuple[str, ...] = (
     "behind",
     "behind_stderr",
     "notes",
+    "engine",
 )
-_FIELDS += ("engine",)
 
 
+@options.with_flags(COMPARE)
 def compare(
     policy: Annotated[list[str], option("--policy", "NAME", f"{options.POLICY_HELP} Repeat it.")],
-    horizon: options.Horizon,
     means: Annotated[
-        str | None, option("--means", "M,M,...", f"Compare on one instance. {options.MEANS_HELP}")
+        str | None,
+        option(
+            "--means", "M,M,...", f"Compare on one instance, with 4096 runs. {options.MEANS_HELP}"
+        ),
     ] = None,
-    arms: Annotated[str | None, option("--arms", "K", "Compare at the worst cases.")] = None,
     prior: Annotated[
         str | None, option("--prior", "NAME", f"Compare under a prior. {options.PRIOR_HELP}")
     ] = None,
     g: options.OneG = None,
-    sigma: options.Sigma = None,
-    rewards: options.FileRewards = None,
     read: options.Read = None,
-    mean_range: options.MeanRange = None,
-    runs: Annotated[
-        str | None, option("--runs", "N", "4096 on one instance; otherwise as in search.")
-    ] = None,
-    engine: options.SearchEngine = "auto",
     seed: options.Seed = "0",
     as_json: options.Json = False,
     plot: options.Plot = None,
+    **given: Any,
 ) -> None:
-    """Rank policies on one instance, under a prior, or each at its own worst case."""
+    """Rank policies on one instance, under a prior, or given --arms each at its own worst case."""
     from gregret_jax import naming
     from gregret_jax._support.display import estimate_note
     from gregret_jax.cli import output, parsing
     from gregret_jax.tuning import comparison
 
-    if (means is None) == (arms is prior is None):
+    if (means is None) == (given["arms"] is prior is None):
         raise BadValue(
             "pass either --means for one instance, or --arms for the worst cases or a --prior"
         )
     if len(set(policy)) < len(policy):
         raise BadValue(f"a --policy is given twice, in {', '.join(policy)}; keep one")
     g_text, path = parsing.only_g("compare", g), parsing.plot_path(plot)
-    rounds, noise = parsing.count("horizon", horizon), parsing.optional_number("sigma", sigma)
-    problem: dict[str, Any]
+    rounds, where, about = parsing.count("horizon", given["horizon"]), "at their worst cases", None
+    bandit: Any = None
     if means is not None:
-        problem = {"bandit": parsing.bandit(rewards, means, sigma, read, as_json)}
+        bandit = parsing.bandit(given.pop("rewards"), means, given.pop("sigma"), read, as_json)
+        where = "on one instance"
     elif prior is not None:
-        draw, about = parsing.prior(prior, arms, rewards or "gaussian", sigma, rounds)
-        problem = {"bandit": draw}
-    else:
-        problem = {"arms": parsing.count("arms", str(arms), 2), "sigma": noise, "rewards": rewards}
-    problem |= parsing.ranges(None, mean_range)
-    progress = stage("comparing")
+        arms, rewards, sigma = map(given.pop, ("arms", "rewards", "sigma"))
+        bandit, about = parsing.prior(prior, arms, rewards or "gaussian", sigma, rounds)
+        where = f"under the prior {prior}"
     ranking = comparison.compare(
         {text: naming.policy(text) for text in policy},
         naming.transform(g_text),
-        **problem,
-        horizon=rounds,
-        runs=None if runs is None else parsing.count("runs", runs, least=2),
+        bandit=bandit,
+        **parsing.keywords(given),
         key=parsing.key(seed),
-        engine=engine,
-        progress=progress,
+        progress=stage("comparing"),
     )
-    where = (
-        f"under the prior {prior}"
-        if prior
-        else "on one instance"
-        if means
-        else "at their worst cases"
-    )
-    about = about if prior else output.describe_instance(ranking[0].bandit, rounds)
+    about = about or output.describe_instance(ranking[0].bandit, rounds)
     title = f"Policies {where}: g = {g_text}, {about}"
     if as_json:
         output.print_json({"ranking": list(map(_fields, ranking))})
@@ -110,7 +96,7 @@ def compare(
         output.print_text(title)
         notes = output.print_result(ranking)
         engines = [each.engine for each in ranking]
-        output.print_text("", estimate_note(engines, is_search=means is prior is None), *notes)
+        output.print_text("", estimate_note(engines, is_search=bandit is None), *notes)
     if path is not None:
         from gregret_jax.present import command_figures, style
 
@@ -132,14 +118,12 @@ def check(
     """Look for faults in a policy of your own."""
     from gregret_jax import naming
     from gregret_jax.cli import output
-    from gregret_jax.estimation.diagnosis import check_policy
+    from gregret_jax.estimation.diagnosis import FailedCheck, check_policy
 
     player = naming.policy(policy)
     try:
         check_policy(player, rewards=rewards)
-    except BadValue as error:
-        if "\n" not in str(error):
-            raise
+    except FailedCheck as error:
         output.print_text(str(error))
         raise typer.Exit(1) from None
     output.print_text(f"{policy} passes the check.")

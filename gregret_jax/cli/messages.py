@@ -4,15 +4,16 @@ import contextlib
 import contextvars
 import sys
 from collections.abc import Callable, Iterator
+from typing import Any
 
-from gregret_jax._support.progress import Display, Log, Terminal
-
-_display = contextvars.ContextVar[Display]("display")
+_display = contextvars.ContextVar[Any]("display")
 
 
 @contextlib.contextmanager
 def showing_progress() -> Iterator[None]:
-    with Display(Terminal() if sys.stderr.isatty() else Log(), "working") as display:
+    from gregret_jax._support.progress import Display
+
+    with Display("working") as display:
         token = _display.set(display)
         try:
             yield
@@ -21,8 +22,8 @@ def showing_progress() -> Iterator[None]:
 
 
 def stage(label: str) -> Callable[[float], None]:
-    """The `progress` for the command's next piece of work."""
-    return _display.get().stage(label)
+    """Return the `progress` for the command's next piece of work."""
+    return _display.get().clock.stage(label)
 
 
 def clear_of_progress() -> contextlib.AbstractContextManager:

@@ -1,8 +1,12 @@
 """Options that several commands share. Numbers arrive as text, so that 1e4 and 10_000 work."""
 
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 import typer
+
+from gregret_jax.options import WORST_CASE, Option, with_parameters
 
 # The names are listed by hand, since importing them would load JAX. A test checks the list.
 POLICY_HELP = (
@@ -25,17 +29,39 @@ def option(name: str, metavar: str, description: str) -> Any:
     return typer.Option(name, metavar=metavar, help=description)
 
 
+def with_flags(options: Mapping[str, Option]) -> Callable[[Any], Any]:
+    """Return a decorator that gives a command a flag for each option, in place of its `**given`.
+
+    A flag that is not given is None, so that the option's default has one home.
+    """
+
+    def flag(name: str, each: Option) -> inspect.Parameter:
+        word, is_required = name.replace("_", "-"), each.default is inspect.Parameter.empty
+        text = (
+            each.help
+            if is_required or each.default is None
+            else f"{each.help} Default: {each.default}."
+        )
+        kind: Any = Annotated[str | None, option(f"--{word}", str(each.form), text)]
+        if each.form == "FLAG":
+            kind = Annotated[bool | None, typer.Option(f"--{word}/--no-{word}", help=text)]
+        default = each.default if is_required else None
+        return inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind
+        )
+
+    def decorated(command: Any) -> Any:
+        flags = [flag(name, each) for name, each in options.items() if each.form]
+        command.__signature__ = with_parameters(command, flags)
+        return command
+
+    return decorated
+
+
 Policy = Annotated[str, option("--policy", "NAME", POLICY_HELP)]
 # A list, so that a second --g is an error and does not silently replace the first.
 OneG = Annotated[list[str] | None, option("--g", "G", f"{G_HELP} Default: identity.")]
 Horizon = Annotated[str, option("--horizon", "T", "Rounds, such as 1e4 or 10_000.")]
-Arms = Annotated[str, option("--arms", "K", "Number of arms.")]
-GapRange = Annotated[
-    str | None, option("--gap-range", "LOW,HIGH", "Gaps to search. Default: all that fit.")
-]
-MeanRange = Annotated[
-    str | None, option("--mean-range", "LOW,HIGH", "Means to search. Default: 0,1.")
-]
 ManyG = Annotated[list[str] | None, option("--g", "G", f"{G_HELP} Repeatable. Default: identity.")]
 PRIOR_HELP = (
     "The law of each arm's mean: uniform:LOW,HIGH, beta:ALPHA,BETA, normal:MEAN,SD or "
@@ -58,7 +84,7 @@ Risk = Annotated[
 Sigma = Annotated[
     str | None, option("--sigma", "X", "Noise of Gaussian arms, 1 by default; or per-arm:X:X:...")
 ]
-_REWARDS = "gaussian, bernoulli, beta:CONCENTRATION, poisson, exponential, or module.Class."
+_REWARDS = WORST_CASE["rewards"].help
 Rewards = Annotated[str, option("--rewards", "NAME", _REWARDS)]
 FileRewards = Annotated[
     str | None,
@@ -67,14 +93,8 @@ FileRewards = Annotated[
 Engine = Annotated[
     str, option("--engine", "NAME", "auto, scan, or leap (for Gaussian and Bernoulli arms).")
 ]
-SearchEngine = Annotated[
-    str, option("--engine", "NAME", "auto, exact (a formula, with no runs), scan or leap.")
-]
 Seed = Annotated[str, option("--seed", "N", "The same seed repeats the same result.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object in place of tables.")]
-Certify = Annotated[
-    bool, typer.Option("--certify/--no-certify", help="Also prove bounds on the worst case.")
-]
 Plot = Annotated[str | None, option("--plot", "FILE", "Also save a figure: .png, .pdf or .svg.")]
 Out = Annotated[str | None, option("--out", "DIR", "Also store the result, for load and report.")]
 Csv = Annotated[str | None, option("--csv", "FILE", "Also write every result as a .csv table.")]

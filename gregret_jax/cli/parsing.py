@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 
+from gregret_jax import naming
 from gregret_jax._support import checks
 from gregret_jax._support.errors import BadValue
 from gregret_jax._support.lookup import number, value_of
@@ -15,7 +16,7 @@ from gregret_jax._support.outputs import require_replaceable
 from gregret_jax.cli import output
 from gregret_jax.rewards import Bandit, family_and_sigma
 from gregret_jax.rewards.family import family_from_means
-from gregret_jax.rewards.priors import DrawBandit, Pilot, named_means
+from gregret_jax.rewards.priors import DrawBandit, InstancePrior, named_means
 
 if TYPE_CHECKING:
     from gregret_jax.sweeps.store import Store
@@ -27,11 +28,6 @@ _PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 def optional_number(name: str, text: str | None) -> Any:
     """A number, or one for each arm as in per-arm:0.2:0.5."""
     return None if text is None else value_of(name, text)
-
-
-def numbers(name: str, text: str) -> list[float]:
-    items = text.strip().strip("[]()").split(",")
-    return [number(f"each of {name}, separated by commas,", item) for item in items]
 
 
 def count(name: str, text: str, least: int = 1, most: int = checks.MAX_HORIZON) -> int:
@@ -55,7 +51,7 @@ def bandit(
     if not (os.path.isfile(os.path.expanduser(means)) or _FILE_NAME.search(means)):
         if read:
             raise BadValue(f"--read is for a file, and --means is {means!r}; remove it")
-        return family_from_means(rewards or "gaussian", numbers("--means", means), noise)
+        return family_from_means(rewards or "gaussian", naming.numbers("--means", means), noise)
     from gregret_jax.reading.keys import TableKeys
     from gregret_jax.reading.table import read_table
 
@@ -95,40 +91,18 @@ def prior(
     def draw(key: jax.Array) -> Bandit:
         return family.from_means(law(key), None if family.is_scaled else noise)
 
-    if asked not in (None, (pilot := Pilot(draw)).arms):
+    if asked not in (None, (pilot := InstancePrior(draw)).arms):
         raise BadValue(f"--arms is {asked} but the prior gives {pilot.arms}; make them agree")
     return draw, output.describe_problem(pilot.arms, family, float(pilot.sigma), horizon)
-
-
-def ranges(gap_range: str | None, mean_range: str | None) -> dict[str, Any]:
-    given = {"gap_range": gap_range, "mean_range": mean_range}
-    return {
-        x: tuple(numbers(f"--{x.replace('_', '-')}", text))
-        for x, text in given.items()
-        if text is not None
-    }
 
 
 def level(text: str | None) -> float | None:
     return None if text is None else checks.level(number("--risk", text))
 
 
-def problem(
-    arms: str,
-    horizon: str,
-    sigma: str | None,
-    rewards: str,
-    gap_range: str | None,
-    mean_range: str | None = None,
-) -> dict:
-    """The keywords that `worst_case` and its kin share."""
-    return {
-        "horizon": count("horizon", horizon),
-        "arms": count("arms", arms, least=2),
-        "sigma": optional_number("sigma", sigma),
-        "rewards": rewards,
-        **ranges(gap_range, mean_range),
-    }
+def keywords(given: dict[str, Any]) -> dict[str, Any]:
+    """Return the keywords of `worst_case` or its kin, from the flags that were given."""
+    return {x: naming.option_value(x, text) for x, text in given.items() if text is not None}
 
 
 def only_g(command: str, texts: list[str] | None) -> str:

@@ -67,8 +67,9 @@ def run(
     from gregret_jax.estimation.effort import Effort
     from gregret_jax.estimation.reweighting import reweighted
     from gregret_jax.estimation.runs import Sample
-    from gregret_jax.estimation.sampler import PILOT_RUNS, Sampler
+    from gregret_jax.estimation.sampler import Sampler
     from gregret_jax.estimation.simulation import simulate
+    from gregret_jax.estimation.weighting import ANY_G, PILOT_RUNS
     from gregret_jax.objectives.base import objective_of
     from gregret_jax.tuning.measurement import FIRST_RUNS, measure
 
@@ -81,8 +82,9 @@ def run(
     bandit = parsing.bandit(rewards, means, sigma, read, as_json)
     transforms = {text: naming.transform(text) for text in g or ["identity"]}
     objectives = list(map(objective_of, transforms.values()))
-    for each in objectives if path else ():
-        each.require_a_curve()
+    if path is not None:
+        for each in objectives:
+            each.require_a_curve()
     rounds = parsing.count("horizon", horizon)
     # Compute the bounds before simulating, since that also reports a g that is not finite at these
     # gaps.
@@ -90,10 +92,10 @@ def run(
     checkpoints = np.unique(np.round(np.linspace(0, 1, _CURVE_POINTS + 1) ** 2 * rounds))
     store = parsing.store(out)
     runs_asked, measuring = parsing.count("runs", runs), [] if rtol is None else list(transforms)
-    effort, measured = Effort(stage("measuring" if measuring else "simulating"), may_fall=True), {}
-    effort.plan(len(measuring) * FIRST_RUNS + runs_asked + PILOT_RUNS * (not measuring))
-    for text in measuring:
-        measured[text] = measure(
+    planned = runs_asked + (len(measuring) * FIRST_RUNS or PILOT_RUNS)
+    effort = Effort(stage("measuring" if measuring else "simulating"), planned, may_fall=True)
+    measured = {
+        text: measure(
             player,
             bandit,
             transforms[text],
@@ -104,6 +106,8 @@ def run(
             engine=engine,
             progress=effort.spend(FIRST_RUNS),
         )
+        for text in measuring
+    }
     timed = () if measured else sum((x.metered for x in objectives), ())
     played = simulate(
         player,
@@ -117,7 +121,7 @@ def run(
         timed=timed,
     )
     also = tuple(x for x in objectives if x.additive_g is None)
-    sampler = Sampler.for_any_g(player, bandit, rounds, played.engine, also).spending(effort)
+    sampler = Sampler(player, bandit, rounds, played.engine, (*ANY_G, *also), effort=effort)
     bare = dataclasses.replace(played, checkpoint_pulls=None, _checkpoint_totals=None)
     weighted = None if measured else reweighted(sampler, bare, parsing.key(seed), range(runs_asked))
     tails = (
@@ -211,7 +215,7 @@ def _print_tails(level: float | None, tails: dict[str, dict[str, Estimate]]) -> 
         (
             text,
             *(
-                with_error(x.mean, x.stderr) + " (few runs carry it)" * bool(x.dominated)
+                with_error(x.mean, x.stderr) + (" (few runs carry it)" if x.dominated else "")
                 for x in pair.values()
             ),
         )
@@ -265,6 +269,6 @@ def _notes(estimate: Estimate | Measurement) -> list[str]:
     from gregret_jax.estimation.estimate import DOMINATED_NOTE, Estimate
 
     if isinstance(estimate, Estimate):
-        return [DOMINATED_NOTE] * bool(estimate.dominated)
+        return [DOMINATED_NOTE] if estimate.dominated else []
     kind = "runs, weighted for rare disasters" if estimate.weighted else "plain runs"
     return [f"measured on {estimate.runs:,} other {kind}.", *estimate.notes]

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from gregret_jax._support.errors import BadValue
 from gregret_jax.cli import options
 from gregret_jax.cli.messages import stage
-from gregret_jax.cli.options import option
+from gregret_jax.options import WORST_CASE
 
 if TYPE_CHECKING:
     from gregret_jax.search.result import WorstCase
@@ -22,66 +21,27 @@ Examples:
 """
 
 
+@options.with_flags(WORST_CASE)
 def search(
     policy: options.Policy,
-    arms: options.Arms,
-    horizon: options.Horizon,
     g: options.OneG = None,
-    sigma: options.Sigma = None,
-    rewards: options.Rewards = "gaussian",
-    against: Annotated[
-        str | None, option("--against", "NAME", "A rival: find where the policy loses most to it.")
-    ] = None,
-    gap_range: options.GapRange = None,
-    mean_range: options.MeanRange = None,
-    starts: Annotated[str, option("--starts", "N", "Climbs made at once.")] = "4",
-    steps: Annotated[str, option("--steps", "N", "Gradient steps of each climb.")] = "50",
-    runs: Annotated[
-        str, option("--runs", "N", "Least runs behind a gradient; the whole search scales with it.")
-    ] = "256",
-    engine: options.SearchEngine = "auto",
-    certify: options.Certify = True,
     seed: options.Seed = "0",
     as_json: options.Json = False,
     plot: options.Plot = None,
     out: options.Out = None,
+    **given: Any,
 ) -> None:
     """Find a policy's worst instance, and set it against the bounds."""
     from gregret_jax import naming
     from gregret_jax.cli import output, parsing
-    from gregret_jax.search.driver import worst_case
+    from gregret_jax.search.driver import Search, worst_case
 
-    g_text = parsing.only_g("search", g)
-    path = parsing.plot_path(plot)
-    rounds = parsing.count("horizon", horizon)
-    budget: dict[str, Any] = {
-        **parsing.ranges(gap_range, mean_range),
-        "starts": parsing.count("starts", starts),
-        "steps": parsing.count("steps", steps),
-        "runs": parsing.count("runs", runs, least=2),
-    }
-    budget |= {} if certify else {"certify": False}
-    if against and out:
-        raise BadValue(
-            "--out cannot store a search with --against; leave it out, and save --json's output"
-        )
-    store = parsing.store(out)
-    progress = stage("searching")
-    worst = worst_case(
-        naming.policy(policy),
-        naming.transform(g_text),
-        arms=parsing.count("arms", arms, least=2),
-        horizon=rounds,
-        sigma=parsing.optional_number("sigma", sigma),
-        rewards=rewards,
-        **budget,
-        key=parsing.key(seed),
-        engine=engine,
-        progress=progress,
-        against=None if against is None else naming.policy(against),
-    )
+    g_text, path, store = parsing.only_g("search", g), parsing.plot_path(plot), parsing.store(out)
+    question, keywords = (naming.policy(policy), naming.transform(g_text)), parsing.keywords(given)
+    worst = worst_case(*question, **keywords, key=parsing.key(seed), progress=stage("searching"))
+    against = given["against"]
     players = policy if against is None else f"{policy} against {against}"
-    title = f"{players}, g = {g_text}, {output.describe_instance(worst.bandit, rounds)}"
+    title = f"{players}, g = {g_text}, {output.describe_instance(worst.bandit, worst.horizon)}"
     if as_json:
         output.print_json(json_fields(worst) | ({"against": against} if against else {}))
     else:
@@ -89,7 +49,7 @@ def search(
     if store is not None:
         from gregret_jax.sweeps.single import save_search
 
-        save_search(store, worst, budget, parsing.seed(seed), engine)
+        save_search(store, worst, Search.asked(*question, keywords), parsing.seed(seed))
     if path is not None:
         from gregret_jax.present import command_figures, style
 

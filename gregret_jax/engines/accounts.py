@@ -11,22 +11,22 @@ from gregret_jax.engines import hardware
 from gregret_jax.engines.base import Reading, Tile
 from gregret_jax.engines.compiled import compiled
 from gregret_jax.engines.job import Job
-from gregret_jax.engines.metering import Meter, Tariff
+from gregret_jax.engines.metering import Meter, MeterInputs
 from gregret_jax.policies.statistics import Total
 
 
 def metered_readings(
     job: Job, advance: Callable, tile: Tile, stops: jax.Array, entries: Any
 ) -> tuple[Tile, tuple[Reading, jax.Array]]:
-    size, meter, tariff = job.program.recorded_rounds, job.meter, job.numbers.tariff
+    size, meter, inputs = job.program.recorded_rounds, job.meter, job.numbers.meter_inputs
     assert meter is not None
-    assert tariff is not None
+    assert inputs is not None
 
     def one_turn(stop: jax.Array, carry: tuple) -> tuple:
         tile, reading, total = carry
         start = reading.reached
         tile, reading = advance(tile, start + jnp.minimum(size - start % size, stop - start))
-        more = meter.read(job.runs, tile.trajectory, tariff, entries, start, reading.reached)
+        more = meter.read(job.runs, tile.trajectory, inputs, entries, start, reading.reached)
         return tile, reading, total.plus(more).settle()
 
     def play_until(carry: tuple, stop: jax.Array) -> tuple[tuple, tuple]:
@@ -38,7 +38,7 @@ def metered_readings(
     # Start from an empty reading of round 0, with the right shapes.
     reading = jax.eval_shape(lambda: advance(tile, stops[0])[1])
     totals = jax.eval_shape(
-        lambda: meter.read(job.runs, tile.trajectory, tariff, entries, *[stops[0]] * 2)
+        lambda: meter.read(job.runs, tile.trajectory, inputs, entries, *[stops[0]] * 2)
     )
     first = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), reading)
     last, found = jax.lax.scan(play_until, (tile, first, Total.zeros(*totals.shape)), stops)
@@ -68,12 +68,14 @@ class RunningCharges:
     def charge(self, ring: tuple, start: int, stop: int, is_wanted: bool) -> None:
         job = self._job
         with widest_floats():
-            arrays = ring, job.numbers.tariff, self._entries
+            arrays = ring, job.numbers.meter_inputs, self._entries
             read = compiled(_read, (job.meter, job.runs), arrays, **self._options)
             self._total = self._total + np.asarray(read(*arrays, start, stop), float)
         if is_wanted:
             self.readings.append(self._total)
 
 
-def _read(meter: Meter, runs: int, ring: tuple, tariff: Tariff, entries: Any, *ends: Any) -> Any:
-    return jax.vmap(lambda ring, own: meter.read(runs, ring, tariff, own, *ends))(ring, entries)
+def _read(
+    meter: Meter, runs: int, ring: tuple, inputs: MeterInputs, entries: Any, *ends: Any
+) -> Any:
+    return jax.vmap(lambda ring, own: meter.read(runs, ring, inputs, own, *ends))(ring, entries)

@@ -70,7 +70,7 @@ def _costs(engine: Engine, request: Request, each: bool) -> np.ndarray:
 
 
 def _able_engines(name: str, request: Request) -> list[Engine]:
-    check_support(request.policy, Family(type(request.bandit)))
+    check_support(request.policy, Family.fixed(request.bandit))
     engines = ENGINES | {"scan": _FUSED_SCAN} if hardware.wants_fusion() else ENGINES
     if (name := engine_name(name)) != "auto":
         if obstacle := engines[name].obstacle(request):

@@ -29,7 +29,7 @@ def _one_round(policy: Policy, arms: int, family: Family, rounds: int) -> tuple:
     def one_round(numbers: list, horizon: jax.Array, sigma: jax.Array, words: jax.Array) -> Any:
         one, key = build(numbers), jax.random.wrap_key_data(words, impl="threefry2x32")
         told = rounds if one.static_horizon else horizon
-        state = one.init(setting_for(one, arms, told, sigma, family.name), key)
+        state = one.init(setting_for(one, arms, told, sigma, family), key)
         if one.recommend:
             # Called only so that the recommendation is part of the trace.
             recommendation(one, state, arms)
@@ -50,7 +50,7 @@ def round_operations(policy: Policy, arms: int, family: Family, horizon: int) ->
 
 def policy_fingerprint(policy: Policy, arms: int, family: Family, horizon: int) -> Fingerprint:
     """Of its formulas for one run, as functions of its hyperparameters and weights."""
-    if is_library_policy(policy):
+    if is_library_policy(policy) and not family.has_users_assumptions:
         return Fingerprint("", [])
     playing = _one_round(policy, arms, family, horizon)
     try:
@@ -93,6 +93,6 @@ def family_fingerprint(bandit: Bandit) -> Fingerprint:
 
 
 def joint_fingerprint(policy: Policy, bandit: Bandit, horizon: int) -> Fingerprint:
-    own = policy_fingerprint(policy, bandit.arms, Family(type(bandit)), horizon)
+    own = policy_fingerprint(policy, bandit.arms, Family.fixed(bandit), horizon)
     other = family_fingerprint(bandit)
     return Fingerprint(own.digest + other.digest, own.tracers + other.tracers)

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from gregret_jax._support.arrays import Array, ArrayLike, elementwise, namespace, over_axis
 from gregret_jax.engines.lanewise import lanewise
-from gregret_jax.engines.metering import Meter, Tariff
+from gregret_jax.engines.metering import Meter, MeterInputs
 from gregret_jax.policies import Policy, Setting
 from gregret_jax.policies.base import setting_for
 from gregret_jax.policies.fields import leaves_of
@@ -63,6 +64,11 @@ class Formulas(NamedTuple):
         names = fields - {"means", "_gaps", "_sigma", *varying_fields(bandit)}
         return cls(type(bandit), tuple((x, getattr(bandit, x)) for x in sorted(names)), digest)
 
+    @property
+    def named(self) -> Family:
+        """The family as policies are told of it."""
+        return Family(self.kind, self.constants)
+
     def apply(self, name: str, fields: dict[str, Array], *arguments: Any) -> Any:
         """The one-arm method or attribute of this name, for each entry of arrays that broadcast."""
 
@@ -81,11 +87,11 @@ class Program:
     #: Its digest covers the policy too.
     family: Formulas
     #: The horizon if the trajectory is recorded, the size of a meter's ring, or else 0.
-    recorded_rounds: int
+    recorded_rounds: int = 0
     #: Whether a reward's noise is indexed by its arm and pull number, and not by its round.
-    noise_by_arm: bool
+    noise_by_arm: bool = False
     #: The policy's leaves that are neither hyperparameters nor weights. The digest covers them.
-    constants: list[Any] = dataclasses.field(compare=False)
+    constants: list[Any] = dataclasses.field(compare=False, kw_only=True)
     is_metered: bool = False
     #: Whether the means are shifted so that the best is 0.
     is_centred: bool = False
@@ -127,9 +133,9 @@ class Layout(NamedTuple):
         return mapped(one_run, numbers, self.lanes.sigma, *arguments)
 
     def setting(self, horizon: Array) -> Setting:
-        sigma, name = self.lanes.sigma, Family(self.program.family.kind).name
+        sigma, family = self.lanes.sigma, self.program.family.named
         told = self.program.horizon or jnp.full(len(sigma), horizon, float)
-        return setting_for(self.program.outline, len(self.lanes.means), told, sigma, name)
+        return setting_for(self.program.outline, len(self.lanes.means), told, sigma, family)
 
     def assumed_setting(self, horizon: Array) -> Setting:
         """The setting that a `ScorePolicy` hands to its formulas."""
@@ -154,7 +160,7 @@ class Numbers(NamedTuple):
     #: The rounds at which to stop for a reading, and those that a ledger records instead.
     stops: Array
     checkpoints: Array
-    tariff: Tariff | None = None
+    meter_inputs: MeterInputs | None = None
     tilt: Tilt | None = None
 
 
@@ -171,6 +177,17 @@ class Job(NamedTuple):
     @property
     def size(self) -> int:
         return len(self.numbers.lanes.sigma) * self.runs
+
+    def with_program(self, **changes: Any) -> "Job":
+        return self._replace(program=dataclasses.replace(self.program, **changes))
+
+    def with_numbers(self, **changes: Any) -> "Job":
+        return self._replace(numbers=self.numbers._replace(**changes))
+
+    def stopping_at(self, rounds: np.ndarray) -> "Job":
+        """Return the job with these rounds among its stops."""
+        stops = self.numbers.stops
+        return self.with_numbers(stops=np.union1d(stops, rounds).astype(stops.dtype))
 
     def entries(self, chosen: Array) -> Array:
         """Each of these lanes' place in the flat batch."""
@@ -206,8 +223,6 @@ def lay_out(
     program = Program(
         jax.tree.structure(policy),
         Formulas.of(bandit, digest),
-        recorded_rounds=0,
-        noise_by_arm=False,
         constants=[x.value if x.role == "constant" else None for x in leaves],
     )
     own_axes = {"number": 0, "per arm": 1}

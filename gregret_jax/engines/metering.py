@@ -27,7 +27,7 @@ def ring_size(horizon: int) -> int:
     return 256 if horizon <= 256 else 1024 if horizon <= 4096 else 4096
 
 
-class Tariff(NamedTuple):
+class MeterInputs(NamedTuple):
     """A meter's numbers."""
 
     #: `[arms, flat batch]`
@@ -65,7 +65,13 @@ class Meter:
         return jnp.concatenate([value, jnp.where(gap == 0, 0, in_gap), in_parameters])
 
     def read(
-        self, runs: int, ring: Any, tariff: Tariff, entries: jax.Array, start: Array, stop: Array
+        self,
+        runs: int,
+        ring: Any,
+        inputs: MeterInputs,
+        entries: jax.Array,
+        start: Array,
+        stop: Array,
     ) -> jax.Array:
         """`[totals, lanes]`, for the rounds after `start` up to `stop`, which are in the ring.
 
@@ -76,22 +82,28 @@ class Meter:
             row = number * _PAGE % len(ring[0])
             held = jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, row, _PAGE), ring)
             rounds = number * _PAGE + jnp.arange(1, _PAGE + 1)
-            return self._read_page(runs, held, tariff, entries, rounds, start, stop)
+            return self._read_page(runs, held, inputs, entries, rounds, start, stop)
 
         span = start // _PAGE, (stop + _PAGE - 1) // _PAGE
         nothing = jnp.zeros_like(jax.eval_shape(page, span[0]))
         return jax.lax.fori_loop(*span, lambda number, total: total + page(number), nothing)
 
     def _read_page(
-        self, runs: int, page: Any, tariff: Tariff, entries: jax.Array, rounds: Array, *ends: Array
+        self,
+        runs: int,
+        page: Any,
+        inputs: MeterInputs,
+        entries: jax.Array,
+        rounds: Array,
+        *ends: Array,
     ) -> jax.Array:
-        (pulled, _), gaps, (start, stop) = page, jnp.asarray(tariff.gaps, float), ends
+        (pulled, _), gaps, (start, stop) = page, jnp.asarray(inputs.gaps, float), ends
         lanes, arms = pulled.shape[1], len(gaps)
         is_new = ((rounds > start) & (rounds <= stop))[:, None, None]
         t, pulled = jnp.clip(rounds, start + 1, stop).astype(float)[:, None], jnp.maximum(pulled, 0)
 
         def values_at(gaps: jax.Array) -> jax.Array:
-            return elementwise(lambda *x: self._values(tariff.parameters, *x), gaps, t)
+            return elementwise(lambda *x: self._values(inputs.parameters, *x), gaps, t)
 
         if runs < arms:
             values = jnp.where(is_new, values_at(gaps[pulled, entries]), 0)

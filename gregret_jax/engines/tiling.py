@@ -12,7 +12,6 @@ from gregret_jax.engines.identity import round_operations
 from gregret_jax.engines.job import Job, Layout
 from gregret_jax.engines.noise import BLOCK
 from gregret_jax.engines.pulled import FEW_ARMS
-from gregret_jax.rewards import Family
 
 _MIN_LANES = 16
 # `_COMPILING` is the time of one compilation, counted in a round's scalar operations. One leap
@@ -78,7 +77,7 @@ def _operations(job: Job) -> int:
     def count() -> int:
         first = jax.tree.map(lambda x: x[..., 0], job.numbers.lanes.hyperparameters)
         policy = Layout(job.program, job.numbers.lanes, job.numbers.weights).policy(first)
-        family = Family(job.program.family.kind)
+        family = job.program.family.named
         return round_operations(policy, job.arms, family, int(job.numbers.horizon))
 
     return _counted.get((job.program, job.arms), count)

@@ -83,7 +83,11 @@ def _fault_of_a_leap(request: Request) -> str | None:
     if bandit.normal_rewards and not is_traced(bandit) and (fault := law_fault(bandit)):
         return fault
     claims = [x for x in ("monotone_bonus", "monotone_index") if getattr(policy, x, False)]
-    if not is_users_claim(type(policy), *claims):
+    # A kl policy's index is monotone only if the divergence behind it is.
+    if not (
+        is_users_claim(type(policy), *claims)
+        or (claims and Family.fixed(bandit).has_users_assumptions)
+    ):
         return None
     digest, closed_over = joint_fingerprint(policy, bandit, horizon)
     if is_traced(policy, largest_sigma(bandit), closed_over):
@@ -105,5 +109,5 @@ def _settings(policy: Any, bandit: Bandit, horizon: int) -> Iterator[tuple[Any, 
     shape = batch_shape(policy)
     numbers = np.arange(math.prod(shape)).reshape(shape)
     for number, sigma in dict.fromkeys(np.broadcast(numbers, largest_sigma(bandit))):
-        problem = Problem(bandit.arms, horizon, Family(type(bandit)), float(sigma))
+        problem = Problem(bandit.arms, horizon, Family.fixed(bandit), float(sigma))
         yield entry_of(policy, shape, number), problem

@@ -13,13 +13,14 @@ from gregret_jax._support.settings import long_call
 from gregret_jax.engines.choice import checked_horizon, engine_name
 from gregret_jax.estimation.effort import Effort
 from gregret_jax.estimation.estimate import Estimate
-from gregret_jax.estimation.measuring import Tally
-from gregret_jax.estimation.sampler import PILOT_RUNS, Sampler
+from gregret_jax.estimation.measuring import RunningEstimate
+from gregret_jax.estimation.sampler import Sampler
+from gregret_jax.estimation.weighting import PILOT_RUNS, REPORTING
 from gregret_jax.objectives.base import Loss, objective_of
 from gregret_jax.objectives.transforms import MAX_SCORES, Identity
 from gregret_jax.policies import Policy
 from gregret_jax.policies.base import batch_shape
-from gregret_jax.rewards.priors import DrawBandit, Pilot
+from gregret_jax.rewards.priors import DrawBandit, InstancePrior
 
 
 @long_call("simulating")
@@ -56,17 +57,18 @@ def bayes_regret(
         checkpoints = checks.rounds(checkpoints, horizon)
     estimates = math.prod(batch) * np.size(0 if checkpoints is None else checkpoints)
     runs = checks.whole_number("runs", runs, 1, MAX_SCORES // max(estimates, 1))
-    pilot = Pilot(prior)
+    instances, entries = InstancePrior(prior), math.prod(batch)
+    effort = Effort(progress, (PILOT_RUNS + runs) * entries)
     sampler = Sampler(
-        policy, pilot, horizon, engine_name(engine), (objective,), checkpoints=checkpoints
+        policy, instances, horizon, engine_name(engine), (objective,), "round", checkpoints
     )
-    effort, entries = Effort(progress), math.prod(batch)
-    effort.plan(PILOT_RUNS * entries, runs * entries)
-    tally = Tally(sampler.spending(effort), key)
+    running = RunningEstimate(sampler.replace(effort=effort), key, REPORTING)
     effort.plan(runs * entries)
-    tally.extend_to(runs)
-    found = tally.estimate()
+    running.extend_to(runs)
+    found = running.estimate()
     if not is_traced(found):
         effort.finish()
         return found
-    return Estimate(jnp.where(pilot.is_blurred, jnp.nan, found.mean), found.stderr, found.dominated)
+    return Estimate(
+        jnp.where(instances.is_blurred, jnp.nan, found.mean), found.stderr, found.dominated
+    )

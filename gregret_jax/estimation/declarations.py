@@ -1,16 +1,32 @@
-"""The test of a policy's declaration that it is symmetric, which takes runs."""
+"""The tests of a user's declarations that a search relies on. That of symmetry takes runs."""
 
 import math
 
 import jax
 import numpy as np
 
+from gregret_jax.engines.trust import false_declaration
 from gregret_jax.estimation.simulation import simulate
 from gregret_jax.policies import Policy
+from gregret_jax.policies.base import user_declares
+from gregret_jax.policies.declarations import shift_fault
 from gregret_jax.problem import Problem
+from gregret_jax.rewards.laws import law_fault
 
 _STANDARD_ERRORS = 6
 _REORDERED_WORK, _REORDERED_ROUNDS = 2**25, 1000
+
+
+def check_declarations(policy: Policy, problem: Problem) -> None:
+    """Raise if a user's declaration is false, since it would hide instances from the search."""
+    is_normal = problem.family.kind.normal_rewards
+    fault = law_fault(problem.examples) if is_normal else None
+    if is_normal and policy.shift_invariant and user_declares(policy, "shift_invariant"):
+        fault = fault or shift_fault(policy, problem)
+    if policy.symmetric and user_declares(policy, "symmetric"):
+        fault = fault or symmetry_fault(policy, problem)
+    if fault:
+        raise false_declaration(fault)
 
 
 def symmetry_fault(policy: Policy, problem: Problem) -> str | None:

@@ -20,7 +20,7 @@ from gregret_jax._support.settings import long_call, usual_settings
 from gregret_jax.estimation.declarations import symmetry_fault
 from gregret_jax.estimation.estimate import summarize
 from gregret_jax.policies import BonusPolicy, Policy, Setting
-from gregret_jax.policies.base import batch_shape, check_support, setting_for, weights_hint
+from gregret_jax.policies.base import check_support, require_single, setting_for
 from gregret_jax.policies.declarations import monotony_fault, shift_fault
 from gregret_jax.policies.scores import NO_ARM, is_symmetric, plays_by_scores, recommendation
 from gregret_jax.problem import Problem
@@ -33,6 +33,10 @@ _MEANS = np.array([[0.5] * 3, [0.0] * 3, [1.0] * 3, [0, 1, 0.5], [0.9, 0.6, 0.1]
 _EQUAL_ROWS = 3
 
 
+class FailedCheck(BadValue):
+    """A policy has faults. The message has a line for each."""
+
+
 @long_call("checking")
 def check_policy(policy: Policy, *, rewards: Rewards | None = None) -> None:
     """Raise a `ValueError` that lists what is wrong with a policy, if anything is.
@@ -41,11 +45,7 @@ def check_policy(policy: Policy, *, rewards: Rewards | None = None) -> None:
     false `symmetric`, `shift_invariant` or `monotone_bonus`. It tries `rewards`, or else those of
     Gaussian and Bernoulli arms that the policy supports. Passing proves nothing about its regret.
     """
-    if shape := batch_shape(policy):
-        hint = weights_hint(policy)
-        raise BadValue(
-            f"check_policy takes one policy, got a batch of shape {shape}; loop on it{hint}"
-        )
+    require_single(policy, "check_policy")
     families = [Family.of(x) for x in ([rewards] if rewards else ["gaussian", "bernoulli"])]
     supported = policy.supported_rewards
     tried = [x for x in families if supported is None or not x.traits.isdisjoint(supported)]
@@ -59,11 +59,11 @@ def check_policy(policy: Policy, *, rewards: Rewards | None = None) -> None:
             faults.setdefault(fault, []).append(family.kind.__name__)
     if faults:
         lines = [f"- On {' and '.join(names)} arms, {fault}." for fault, names in faults.items()]
-        raise BadValue("\n".join([f"{type(policy).__name__} fails the check:", *lines]))
+        raise FailedCheck("\n".join([f"{type(policy).__name__} fails the check:", *lines]))
 
 
 def _faults(policy: Policy, family: Family) -> list[str]:
-    setting = setting_for(policy, _ARMS, _HORIZON, jax.device_put(np.float32(_SIGMA)), family.name)
+    setting = setting_for(policy, _ARMS, _HORIZON, jax.device_put(np.float32(_SIGMA)), family)
     try:
         structural = list(_structure(policy, setting))
     except jax.errors.JAXTypeError as error:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gregret_jax.estimation.surface import Surface
-from gregret_jax.evaluator import Costs, Evaluator, Report, Slopes
+from gregret_jax.evaluator import Costs, Evaluator, Slopes
 
 # A difference's error is judged against its size, but at least against this share of the two
 # policies' regret.
@@ -11,8 +11,11 @@ _LEAST_SCALE = 0.05
 
 
 class Difference:
+    """One evaluator less another. The errors are paired wherever their runs shared their noise."""
+
     def __init__(self, own: Evaluator, rival: Evaluator) -> None:
         self._own, self._rival, self._least_scale = own, rival, 1e-300
+        self.ignores_best_mean = own.ignores_best_mean and rival.ignores_best_mean
 
     def _both(self) -> tuple[Evaluator, Evaluator]:
         return self._own, self._rival
@@ -40,16 +43,12 @@ class Difference:
         own, rival = (each.slopes(gaps, best, falls, is_late) for each in self._both())
         return Slopes(*map(np.subtract, own, rival))._replace(scale=self._scale(own, rival))
 
-    def measure(self, gaps: np.ndarray, best: float, runs: int, exactly: bool = False) -> Report:
-        own, rival = (each.measure(gaps, best, runs, exactly) for each in self._both())
-        return own.less(rival)
-
     def work(self, gaps: np.ndarray, best: np.ndarray) -> np.ndarray:
         return self._own.work(gaps, best) + self._rival.work(gaps, best)
 
 
 class PairedDifference(Difference):
-    """Of two surfaces with one key, which are kept on the same noise."""
+    """The difference of two `Surface`s with one key, which are kept on the same noise."""
 
     _own: Surface
     _rival: Surface
@@ -58,13 +57,3 @@ class PairedDifference(Difference):
         drawn = max(self._own.keys_drawn, self._rival.keys_drawn)
         self._own.keys_drawn = self._rival.keys_drawn = drawn
         return self._own, self._rival
-
-    def measure(self, gaps: np.ndarray, best: float, runs: int, exactly: bool = False) -> Report:
-        own, rival = self._both()
-        return own.measure(gaps, best, runs, exactly, less=rival)
-
-    def measuring_work(self, gaps: np.ndarray, best: float, runs: int, exactly: bool) -> float:
-        return self._own.measuring_work(gaps, best, runs, exactly)
-
-    def steering_work(self, gaps: np.ndarray, best: np.ndarray) -> float:
-        return sum(each.steering_work(gaps, best) for each in self._both())

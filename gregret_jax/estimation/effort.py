@@ -1,38 +1,43 @@
-"""The fraction of a job that is done, from the work that it plans and the work that it books."""
+"""`Effort`: the fraction of a job that is done, from the work planned and the work started."""
 
 from collections.abc import Callable
 
+#: A function that is told the fraction of some work that is done.
+Progress = Callable[[float], None]
+
 
 class Effort:
-    """Amounts are in any one unit of time. The fraction `may_fall` when more work turns up."""
+    """Reports a job's progress. Work is counted in any one unit, such as runs.
 
-    def __init__(self, progress: Callable[[float], None] | None, may_fall: bool = False) -> None:
-        self._progress, self._may_fall, self._reported = progress, may_fall, 0.0
-        self._spent = self._began = self._planned = self._later = 0.0
-        self._is_open_ended = False
+    If the fraction `may_fall`, it does so when more work turns up. Otherwise it waits.
+    """
+
+    def __init__(self, progress: Progress | None, planned: float, may_fall: bool = False) -> None:
+        self._progress, self._may_fall = progress or (lambda fraction: None), may_fall
+        self._spent = self._reported = 0.0
+        self.plan(planned)
 
     def plan(self, stage: float, later: float = 0.0, is_open_ended: bool = False) -> None:
-        """Start a stage that should take this much, with that much to follow."""
-        self._began, self._planned, self._later = self._spent, stage, later
-        self._is_open_ended = is_open_ended
+        """Start a stage that should take this much work, with that much to follow.
 
-    def spend(self, amount: float) -> Callable[[float], None]:
-        """Book a simulation. The result is to be told the fraction of it that is done."""
+        An open-ended stage is always taken to need half as much again as it has used.
+        """
+        self._began, self._planned, self._later = self._spent, stage, later
+        self._overrun = 0.5 if is_open_ended else 0.0
+
+    def spend(self, amount: float = 1.0) -> Progress:
+        """Start so much work, and return the function that is told how much of it is done."""
         before, self._spent = self._spent, self._spent + amount
 
         def report(done: float) -> None:
             spent = before + done * amount
             used = spent - self._began
-            # If a stage has used up its planned runs, assume that it has a share of them still to
-            # go.
-            left = max(self._planned - used, self._spent - spent, used / 2 * self._is_open_ended)
+            left = max(self._planned - used, self._spent - spent, self._overrun * used)
             fraction = min(spent / (spent + left + self._later + 1e-9), 0.99)
             self._reported = fraction if self._may_fall else max(self._reported, fraction)
-            if self._progress is not None:
-                self._progress(self._reported)
+            self._progress(self._reported)
 
         return report
 
     def finish(self) -> None:
-        if self._progress is not None:
-            self._progress(1.0)
+        self._progress(1.0)

@@ -5,7 +5,6 @@ the policy reacts to them. Each run is weighted by its likelihood ratio, which i
 supplies that part in every derivative. It needs final sums only, and no pass back through time.
 """
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -20,7 +19,6 @@ from gregret_jax._support import checks
 from gregret_jax._support.arrays import (
     Array,
     detach,
-    is_staging,
     is_traced,
     namespace,
     once_differentiable,
@@ -34,8 +32,8 @@ from gregret_jax.engines.metering import Meter
 from gregret_jax.engines.trust import can_centre
 from gregret_jax.estimation.likelihood import Evidence, quietest
 from gregret_jax.estimation.runs import Runs
-from gregret_jax.estimation.sampler import PILOT_RUNS, Sampler
-from gregret_jax.estimation.tilts import needs_each_reward
+from gregret_jax.estimation.sampler import Sampler
+from gregret_jax.estimation.weighting import ANY_G, DIFFERENTIATING, choose_tilts
 from gregret_jax.objectives.base import Loss, objective_of
 from gregret_jax.policies import Policy
 from gregret_jax.rewards.base import Bandit, check_bandit, require_likelihood, varying_fields
@@ -70,17 +68,14 @@ def expected_regret(
     fixed, metered = detach(bandit), objective.metered
     parameters = Meter.of(metered, True)[1] if metered else []
     slopes = bool(metered) and is_traced(bandit.means, parameters)
-    runs, horizon = (
-        checks.whole_number("runs", runs, 1, checks.MAX_RUNS),
-        checked_horizon(horizon, engine),
+    runs = checks.whole_number("runs", runs, 1, checks.MAX_RUNS)
+    objectives = ANY_G if objective.is_sum else (*ANY_G, objective)
+    sampler = Sampler(
+        policy, fixed, checked_horizon(horizon, engine), engine_name(engine), objectives
     )
-    own = () if objective.is_sum else (objective,)
-    sampler = Sampler.for_any_g(policy, fixed, horizon, engine_name(engine), own)
-    # Under jit the weights would always be computed, which is too slow for such a family.
-    is_heavy = needs_each_reward(fixed) and is_staging()
-    chances = None if runs < PILOT_RUNS or is_heavy else detach(sampler.chances(key))
-    sampler = dataclasses.replace(sampler, watched=sampler.watched + metered, slopes=slopes)
-    played, weights = sampler.draw(key, range(runs), chances)
+    chances = detach(choose_tilts(sampler, key, DIFFERENTIATING, runs=runs))
+    sampler = sampler.replace(objectives=objectives + metered, slopes=slopes)
+    played, weights = sampler.draw(key, range(runs), chances).sample
 
     def terms_at(gaps: Array) -> Array:
         if slopes:

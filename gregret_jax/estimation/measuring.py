@@ -1,5 +1,6 @@
 """The runs behind a reported regret: weighted where that matters, and corrected by controls."""
 
+import functools
 import math
 from typing import Any
 
@@ -11,7 +12,7 @@ from gregret_jax.engines import tiling
 from gregret_jax.engines.base import Request
 from gregret_jax.engines.choice import engine_of_each
 from gregret_jax.estimation.controls import controls, corrected
-from gregret_jax.estimation.effort import Effort
+from gregret_jax.estimation.effort import Effort, Progress
 from gregret_jax.estimation.estimate import (
     Estimate,
     at_least,
@@ -20,7 +21,14 @@ from gregret_jax.estimation.estimate import (
     summarize,
     unseen_error,
 )
-from gregret_jax.estimation.sampler import PILOT_RUNS, Progress, Sampler, can_weigh
+from gregret_jax.estimation.sampler import Sampler
+from gregret_jax.estimation.weighting import (
+    PILOT_RUNS,
+    REPORTING,
+    Accuracy,
+    can_weigh,
+    choose_tilts,
+)
 from gregret_jax.evaluator import Report
 
 # The first batch has this share of the plain runs that were asked for, since control variates may
@@ -40,33 +48,36 @@ _WEIGHING = 1000
 _MOST_CONTROLLED = 2**21
 
 
-class Tally:
-    """The runs so far for a sampler's one objective. Pilots choose their law, and are dropped."""
+class RunningEstimate:
+    """The estimate of a sampler's one objective from the runs so far, to which more can be added.
 
-    def __init__(self, sampler: Sampler, key: jax.Array) -> None:
-        self._sampler, self._key, [self._objective] = sampler, key, sampler.watched
-        self._chances = sampler.chances(key)
+    Pilots choose the runs' tilts, and are left out of the estimate.
+    """
+
+    def __init__(self, sampler: Sampler, key: jax.Array, accuracy: Accuracy = REPORTING) -> None:
+        self._sampler, self._key, [self._objective] = sampler, key, sampler.objectives
+        self._chances = choose_tilts(sampler, key, accuracy)
         self._outcomes: list[Array] = []
         self._weights: list[Array] = []
+        #: The control variates of each block, or None once they cannot be used.
         self._controls: list[Any] | None = []
         self._pulls: Any = 0
         self.runs, self.engine, self.is_weighted = 0, "", self._chances is not None
 
     def extend_to(self, runs: int) -> None:
+        """Play on until there are so many runs."""
         sampler = self._sampler
-        if runs * math.prod(sampler.batch) > _MOST_CONTROLLED:
-            self._controls = None
         wanted, is_curve = range(self.runs, runs), sampler.checkpoints is not None
         # A curve has an axis for its checkpoints before the runs.
         beside = (..., None) if is_curve else (...,)
-        for bandit, (played, weights) in sampler.blocks(self._key, wanted, self._chances):
+        for (played, weights), bandit, *_ in sampler.blocks(self._key, wanted, self._chances):
             outcomes = self._objective.outcomes_so_far if is_curve else self._objective.outcomes
             found = sampler.pooled(outcomes(played))
             self._outcomes.append(found.swapaxes(-1, -2) if is_curve else found)
             self._weights += [] if weights is None else [sampler.pooled(weights)[*beside, :]]
             scale = 1 if weights is None else weights[..., None]
             self._pulls = self._pulls + sampler.pooled(scale * played.pulls).sum(axis=-2)
-            if is_traced(self._outcomes[-1]):
+            if is_traced(found) or runs * math.prod(sampler.batch) > _MOST_CONTROLLED:
                 self._controls = None
             if self._controls is not None:
                 known = scale * controls(bandit, played)
@@ -80,7 +91,7 @@ class Tally:
         return self._outcomes[0], xp.concatenate(self._weights, axis=-1) if self._weights else None
 
     def samples(self) -> tuple[Any, Any]:
-        """`[*batch, runs]`, with the estimate as their mean: as they are, and corrected."""
+        """Return samples `[*batch, runs]` of the value: plain, and corrected by the controls."""
         samples: Any = linearised(self._objective, *self._weighted_outcomes())
         if self._controls is None:
             return samples, samples
@@ -117,83 +128,53 @@ class Tally:
         )
 
 
-class _Excess:
-    """One tally less another, run by run."""
-
-    def __init__(self, own: Any, rival: Tally) -> None:
-        self._both = own, rival
-
-    @property
-    def runs(self) -> int:
-        return self._both[0].runs
-
-    def extend_to(self, runs: int) -> None:
-        for tally in self._both:
-            tally.extend_to(runs)
-
-    def samples(self) -> Any:
-        return np.subtract(self._both[0].samples(), self._both[1].samples())
-
-    def report(self) -> Report:
-        return self._both[0].report().less(self._both[1].report())
-
-
-def usual_runs(runs: int, cost: float) -> float:
-    """About how many runs stand in for these plain ones."""
-    # Expect two batches, since the smallest one is seldom accurate enough.
-    return min(runs / 3, max(_affordable_runs(runs, cost), 2 * _FEWEST_RUNS))
-
-
-def _affordable_runs(runs: int, cost: float) -> int:
-    """How many of `runs` are played at most if one takes `cost` rounds of the scan."""
+def affordable_runs(runs: int, cost: float) -> int:
+    """Return how many of `runs` are played at most, if one takes `cost` rounds of the scan."""
     return min(runs, max(int(runs * _ROUNDS_PER_RUN / cost), _FEWEST_RUNS))
 
 
 def run_cost(sampler: Sampler) -> float:
-    """Of one run on the sampler's one instance, in rounds of the scan."""
-    by_arm, is_timed = sampler.noise == "arm", bool(sampler.watched[0].metered)
-    bandit: Any = sampler.instances
-    request = Request(sampler.policy, bandit, sampler.horizon, False, False, by_arm, is_timed)
+    """Return the time of one run on the sampler's one instance, in rounds of the scan."""
+    needs = {"noise_by_arm": sampler.noise == "arm", "timed": bool(sampler.objectives[0].metered)}
+    request = Request(sampler.policy, sampler.example, sampler.horizon, **needs)
     return engine_of_each(str(sampler.engine), request)[1][0]
 
 
 def reported(
-    sampler: Sampler,
+    samplers: list[Sampler],
     key: jax.Array,
     runs: int,
     exactly: bool = False,
-    progress: Progress = None,
-    rival: Sampler | None = None,
+    progress: Progress | None = None,
 ) -> Report:
-    """One instance's regret from `exactly` so many runs, or as close as so many plain ones.
+    """Return one instance's regret from `exactly` so many runs, or with the error they give.
 
-    With a `rival` it is the excess over that one's, on paired runs.
+    A second sampler is a rival's. The result is then the excess over its regret, on paired runs.
     """
+    sampler, *rivals = samplers
     cost = 0.0 if exactly else run_cost(sampler)
-    most = runs if exactly else _affordable_runs(runs, cost)
-    free = tiling.free_runs(sampler.instances.arms)
+    most = runs if exactly else affordable_runs(runs, cost)
+    free = tiling.free_runs(sampler.example.arms)
     first = min(most, most if exactly else max(int(_FIRST_SHARE * runs), _FEWEST_RUNS, free))
     # The planned work is a guess, since it is not yet known how much the control variates save.
-    effort = Effort(progress)
-    effort.plan(PILOT_RUNS, min(2 * first, runs))
-    tally: Tally | _Excess = Tally(sampler.spending(effort), key)
-    if rival:
-        tally = _Excess(tally, Tally(rival, key))
-    effort.plan(first, min(first, runs - first))
-    tally.extend_to(first)
+    effort = Effort(progress, PILOT_RUNS + min(2 * first, runs))
+    both = [RunningEstimate(each, key) for each in (sampler.replace(effort=effort), *rivals)]
+
+    def report_from(count: int, later: int = 0) -> Report:
+        effort.plan(max(count - both[0].runs, 0), later)
+        for each in both:
+            each.extend_to(count)
+        return functools.reduce(Report.less, [each.report() for each in both])
+
+    found = report_from(first, min(first, runs - first))
     if first < runs:
-        samples, quiet = tally.samples()
+        samples, quiet = np.subtract.reduce([each.samples() for each in both])
         saving = quiet.var() / samples.var() if samples.var() else 1.0
         coarse = quiet.var() / max((_COARSEST * quiet.mean()) ** 2, 1e-300)
-        needed = min(runs, math.ceil(_SPARE * min(saving * runs, max(most, coarse))))
-        effort.plan(needed - first)
-        tally.extend_to(needed)
-    if not exactly and (rival or not sampler.watched[0].is_sum):
-        found = tally.report()
-        cost += _WEIGHING * found.is_weighted
-        fine = tally.runs * min(found.stderr / (_FINE * abs(found.regret) + 1e-300), 1e3) ** 2
-        needed = int(min(fine, runs * min(_MOST_FURTHER, _FURTHER_ROUNDS / cost)))
-        effort.plan(max(needed - tally.runs, 0))
-        tally.extend_to(needed)
+        found = report_from(min(runs, math.ceil(_SPARE * min(saving * runs, max(most, coarse)))))
+    if not exactly and (rivals or not sampler.is_sum):
+        cost += _WEIGHING if found.is_weighted else 0
+        fine = both[0].runs * min(found.stderr / (_FINE * abs(found.regret) + 1e-300), 1e3) ** 2
+        found = report_from(int(min(fine, runs * min(_MOST_FURTHER, _FURTHER_ROUNDS / cost))))
     effort.finish()
-    return tally.report()
+    return found

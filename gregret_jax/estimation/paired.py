@@ -1,6 +1,5 @@
 """Runs on which policies can be compared closely, since they meet the same rewards and tilts."""
 
-import dataclasses
 import itertools
 
 import jax
@@ -9,35 +8,33 @@ import numpy as np
 from gregret_jax.engines import tiling
 from gregret_jax.engines.choice import engine_name
 from gregret_jax.estimation.estimate import linearised
-from gregret_jax.estimation.relabelling import can_relabel, relabelled_regrets
-from gregret_jax.estimation.sampler import EXPOSURE, Sampler
+from gregret_jax.estimation.sampler import Sampler
+from gregret_jax.estimation.weighting import RANKING, choose_tilts, is_tilted
 from gregret_jax.objectives.base import Objective
 from gregret_jax.policies import Policy
 from gregret_jax.problem import Problem
 from gregret_jax.rewards import Bandit
-from gregret_jax.rewards.priors import Pilot
+from gregret_jax.rewards.priors import InstancePrior
 
 # Past this horizon, the leap engine's speed is worth more than pairing the noise by arm.
 _LONGEST = 100_000
-# A disaster matters if it adds this share of the regrets that are compared.
-_NEGLIGIBLE = 0.003
 
 
 def paired_noise(engine: str, horizon: int) -> str:
-    """Differences keep a valid paired error with either kind."""
+    """Return the kind of noise for policies that are compared. Either kind gives valid errors."""
     engine = engine_name(engine)
     return "arm" if engine == "scan" or (engine == "auto" and horizon <= _LONGEST) else "round"
 
 
 def paired_sampler(
-    policy: Policy, bandit: Bandit | Pilot, objective: Objective, horizon: int, engine: str
+    policy: Policy, bandit: Bandit | InstancePrior, objective: Objective, horizon: int, engine: str
 ) -> Sampler:
     noise = paired_noise(engine, horizon)
     return Sampler(policy, bandit, horizon, engine_name(engine), (objective,), noise)
 
 
 class Paired:
-    """Fresh samples for many policies on many instances. They only steer."""
+    """Fresh paired runs of many policies on many instances, to steer by and never to report."""
 
     def __init__(self, objective: Objective, problem: Problem, engine: str, key: jax.Array) -> None:
         self._objective, self._problem, self._engine = objective, problem, engine
@@ -46,45 +43,34 @@ class Paired:
         self.scale = np.inf
 
     def free_runs(self, entries: int) -> int:
-        """How many an accelerator plays for each of so many entries, at no further cost."""
+        """Return how many runs for each of so many entries cost an accelerator as much as one."""
         return tiling.free_runs(self._problem.arms) // entries
 
     def _sampler(self, policy: Policy, bandit: Bandit) -> Sampler:
         return paired_sampler(policy, bandit, self._objective, self._problem.horizon, self._engine)
 
-    def _chances(self, sampler: Sampler, key: jax.Array, bandit: Bandit) -> np.ndarray | None:
-        """For each instance, shared by the policies."""
-        most = sampler.horizon * np.abs(sampler.largest_losses(self._objective, bandit.gaps)).max()
-        if not sampler.can_weigh or (self._objective.is_sum and most <= EXPOSURE * self.scale):
+    def _chances(self, sampler: Sampler, key: jax.Array) -> np.ndarray | None:
+        """Return each instance's chances of tilts: the mean over the policies that need any."""
+        if (chances := choose_tilts(sampler, key, RANKING, regret=self.scale)) is None:
             return None
-        chances, is_needed = sampler.proposal(key, negligible=_NEGLIGIBLE * abs(self.scale))
-        if not is_needed.any():
-            return None
-        votes = is_needed.reshape(-1, len(bandit.gaps), 1)
+        votes = is_tilted(chances).reshape(-1, len(sampler.example.gaps), 1)
         votes = votes | ~votes.any(axis=0)
         return np.sum(votes * chances, axis=0) / votes.sum(axis=0)
 
     def samples(self, policy: Policy, bandit: Bandit, runs: int) -> np.ndarray:
-        """`[*policies, instances, runs]`, for a policy or a batch `[n, 1]`."""
+        """Return samples `[*policies, instances, runs]`, for one policy or a batch `[n, 1]`."""
         sampler, key = self._sampler(policy, bandit), next(self._keys)
-        blocks = sampler.blocks(key, range(runs), self._chances(sampler, key, bandit))
-        parts = [(self._objective.outcomes(x.played), x.weights) for _, x in blocks]
+        blocks = sampler.blocks(key, range(runs), self._chances(sampler, key))
+        parts = [(self._objective.outcomes(x.sample.played), x.sample.weights) for x in blocks]
         outcomes, weights = (
             None if x[0] is None else np.concatenate(x, -1) for x in zip(*parts, strict=True)
         )
         return np.asarray(linearised(self._objective, outcomes, weights))  # type: ignore[arg-type]
 
     def means(self, policies: list[Policy], bandit: Bandit, runs: int) -> np.ndarray:
-        """`[policies, instances]`. Each instance has its own noise, which a sum averages out."""
+        """Return mean regrets `[policies, instances]`, with other noise on each instance."""
         sampler, size = self._sampler(policies[0], bandit), len(bandit.gaps)
         keys, runs = jax.random.split(next(self._keys), size), max(runs, self.free_runs(size))
-        chances, means = self._chances(sampler, keys, bandit), []
-        is_quiet = can_relabel(policies[0], bandit) & (self._objective.additive_g is not None)
-        for policy in policies:
-            sample = dataclasses.replace(sampler, policy=policy).draw(keys, range(runs), chances)
-            means.append(sample.estimate(self._objective).mean)
-            if is_quiet.any():
-                losses = np.asarray(sampler.largest_losses(self._objective, bandit.gaps))
-                quiet = relabelled_regrets(bandit, losses, sample.played).mean(axis=-1)
-                means[-1] = np.where(is_quiet & ~sample.is_weighted, quiet, means[-1])
-        return np.array(means)
+        chances = self._chances(sampler, keys)
+        drawn = (sampler.replace(policy=x).draw(keys, range(runs), chances) for x in policies)
+        return np.array([each.sample.estimate(self._objective).mean for each in drawn])

@@ -7,63 +7,60 @@ from typing import Any
 import jax
 import numpy as np
 
-from gregret_jax.estimation.batches import entries_of
 from gregret_jax.estimation.runs import PER_RUN, Runs, Sample
-from gregret_jax.estimation.sampler import PILOT_RUNS, Proposal, Sampler
-from gregret_jax.rewards.priors import Pilot
+from gregret_jax.estimation.sampler import Sampler
+from gregret_jax.estimation.weighting import PILOT_RUNS, STORING, Accuracy, choose_tilts, is_tilted
 
 
 def reweighted(
-    sampler: Sampler, plain: Runs, key: jax.Array, runs: range, among: Any = True
+    sampler: Sampler,
+    plain: Runs,
+    key: jax.Array,
+    runs: range,
+    accuracy: Accuracy = STORING,
+    among: Any = True,
 ) -> Sample | None:
-    """Other entries keep their `plain` runs, with weights of 1. It is None if all do.
+    """Return weighted runs with these numbers, or None if no entry of the batch needs any.
 
-    Only the entries `among` them get a pilot.
+    An entry that needs none keeps its `plain` runs, with weights of 1. `among` is a mask of the
+    entries that get a pilot.
     """
-    if not sampler.can_weigh:
-        return None
-    if isinstance(sampler.instances, Pilot):
-        return _under_a_prior(sampler, key, runs)
-    batch, played, found = plain.pulls.shape[:-2], plain.pulls.shape[-2], None
-
-    def only(chosen: np.ndarray) -> tuple[Sampler, jax.Array]:
-        policy, bandit, keys = entries_of(sampler.policy, sampler.example, key, batch, chosen)
-        return dataclasses.replace(sampler, policy=policy, instances=bandit), keys
-
+    if sampler.has_prior:
+        return _under_a_prior(sampler, key, runs, accuracy)
+    batch, found = plain.pulls.shape[:-2], None
     entries = np.flatnonzero(np.broadcast_to(among, batch))
     size = max(sampler.lanes_at_once(True) // (2 * PILOT_RUNS), 1)
     for chosen in (entries[first : first + size] for first in range(0, len(entries), size)):
-        proposal = None
-        # Play at most two pilots: the second checks a disaster that the first suggests.
-        for _ in range(2):
-            if chosen.size:
-                part, keys = only(chosen)
-                pilot = dataclasses.replace(part, checkpoints=None)
-                chances, is_needed = pilot.proposal(keys, proposal)
-                chosen, proposal = chosen[is_needed], Proposal(chances[is_needed], np.array(True))
-        if proposal is None or not chosen.size:
+        chances = choose_tilts(
+            *sampler.replace(checkpoints=None).entries(key, batch, chosen), accuracy
+        )
+        if chances is None:
             continue
-        part, keys = only(chosen)
-        if found is None:
-            copies = plain._each_run(
-                lambda x: np.take(x, np.arange(len(runs)) % played, len(batch))
-            )
-            found = Sample(copies, np.ones((*batch, len(runs))))
-        done = 0
-        for _, block in part.blocks(keys, runs, proposal.chances):
+        chosen, chances = chosen[is_tilted(chances)], chances[is_tilted(chances)]
+        found = found or _repeated(plain, len(runs))
+        (part, keys), done = sampler.entries(key, batch, chosen), 0
+        for block, *_ in part.blocks(keys, runs, chances):
             end = done + block.played.pulls.shape[-2]
             for whole, piece in zip(_arrays(found), _arrays(block), strict=True):
-                whole.reshape(math.prod(batch), *whole.shape[len(batch) :])[chosen, done:end] = (
-                    piece
-                )
+                flat = whole.reshape(math.prod(batch), *whole.shape[len(batch) :])
+                flat[chosen, done:end] = piece
             done = end
     return found
 
 
-def _under_a_prior(sampler: Sampler, key: jax.Array, runs: range) -> Sample | None:
-    if (chances := sampler.chances(key)) is None:
+def _repeated(plain: Runs, runs: int) -> Sample:
+    """Return a copy of the plain runs, cut or repeated to this number, with weights of 1."""
+    *batch, played, _ = plain.pulls.shape
+    copies = plain._each_run(lambda x: np.take(x, np.arange(runs) % played, len(batch)))
+    return Sample(copies, np.ones((*batch, runs)))
+
+
+def _under_a_prior(
+    sampler: Sampler, key: jax.Array, runs: range, accuracy: Accuracy
+) -> Sample | None:
+    if (chances := choose_tilts(sampler, key, accuracy)) is None:
         return None
-    blocks = [block for _, block in sampler.blocks(key, runs, chances)]
+    blocks = [block.sample for block in sampler.blocks(key, runs, chances)]
     (first, *others), weights = zip(*blocks, strict=True)
     played = first._each_run(lambda *parts: np.concatenate(parts), *others)
     gaps = np.concatenate([each.gaps for each in (first, *others)])
@@ -72,4 +69,5 @@ def _under_a_prior(sampler: Sampler, key: jax.Array, runs: range) -> Sample | No
 
 
 def _arrays(sample: Sample) -> list[Any]:
+    """Return every array of the sample that has an entry for each run."""
     return jax.tree.leaves([sample.weights, *(getattr(sample.played, name) for name in PER_RUN)])

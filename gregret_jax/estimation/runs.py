@@ -65,16 +65,16 @@ class Runs(eqx.Module, Shown):
     pulls: Array
     reward_sums: Array
     gaps: Array
-    checkpoints: Array | None
-    checkpoint_pulls: Array | None
-    actions: Array | None
-    rewards: Array | None
-    horizon: int = eqx.field(static=True)
-    engine: str = eqx.field(static=True)
+    checkpoints: Array | None = None
+    checkpoint_pulls: Array | None = None
+    actions: Array | None = None
+    rewards: Array | None = None
+    horizon: int = eqx.field(static=True, kw_only=True)
+    engine: str = eqx.field(static=True, kw_only=True)
     # Each arm's summed rewards less their means, or the score function if the family needs that.
     # They are stored, since subtracting later in float32 would lose the digits that the gradient
     # needs.
-    _residuals: Array = eqx.field(repr=False)
+    _residuals: Array = eqx.field(repr=False, kw_only=True)
     recommendation: Array | None = None
     _sees_every_arm: bool = eqx.field(repr=False, default=False, static=True)
     # `[*batch, runs, ends, parts, arms]`, for tilted runs: each arm's count and residual so far, or
@@ -94,7 +94,7 @@ class Runs(eqx.Module, Shown):
     # These are not fields, so that they stay out of the pytree. See `_noting`.
     arm_names: ClassVar[tuple[str, ...] | None] = None
     _digest: ClassVar[str] = ""
-    _probe: ClassVar[Any] = None
+    _disaster_check: ClassVar[Any] = None
 
     @property
     def counts(self) -> Array:
@@ -160,23 +160,23 @@ class Runs(eqx.Module, Shown):
 
     def _estimate(self, objective: Objective, so_far: bool) -> Estimate:
         plain = Sample(self, None).estimate(objective, so_far)
-        if self._probe and not is_traced(plain) and self._probe.can_play(self):
-            if (sample := self._probe.weighted(self, objective)) is None:
+        if self._disaster_check and not is_traced(plain) and self._disaster_check.can_play(self):
+            if (sample := self._disaster_check.weighted(self, objective)) is None:
                 return plain
             is_weighted = sample.is_weighted[..., None] if so_far else sample.is_weighted
             true_error = sample.spread(objective, so_far) / self.pulls.shape[-2] ** 0.5
             return widened(plain, sample.estimate(objective, so_far), true_error, is_weighted)
         if not (so_far or objective.is_sum):
             return at_least(plain, unseen_error(objective, self, objective.outcomes(self)))
-        if self._sigma is None or so_far or objective.additive_g is None:
+        if (sigma := self._sigma) is None or so_far or objective.additive_g is None:
             return plain
-        unseen = swaps.unseen_pulls(self.gaps, self.pulls, self._swap_rarity)[..., None, :]
-        return swaps.widened(plain, regret_of(objective.additive_g, self.gaps, unseen)[..., 0])
 
-    def _swap_rarity(self, runs: slice) -> Array:
-        assert self._sigma is not None
-        pulls, residuals = self.pulls[..., runs, :], self._residuals[..., runs, :]
-        return swaps.swap_rarity(self.gaps, pulls, residuals, self._sigma)
+        def rarity(runs: slice) -> Array:
+            pulls, residuals = self.pulls[..., runs, :], self._residuals[..., runs, :]
+            return swaps.swap_rarity(self.gaps, pulls, residuals, sigma)
+
+        unseen = swaps.unseen_pulls(self.gaps, self.pulls, rarity)[..., None, :]
+        return swaps.widened(plain, regret_of(objective.additive_g, self.gaps, unseen)[..., 0])
 
     def to_pandas(self, g: Loss = Identity()) -> "pd.DataFrame":
         """A row for each run of each batch entry, with its g-regret, pulls and reward sums."""

@@ -1,39 +1,34 @@
 """`simulate`: plain runs, which can later look for the rare disasters that they missed."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 
 from gregret_jax._support import checks
 from gregret_jax._support.arrays import ArrayLike, is_staging, is_traced
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax._support.settings import long_call
-from gregret_jax.engines.choice import engine_name
+from gregret_jax.engines.choice import checked_horizon, engine_name
 from gregret_jax.engines.identity import joint_fingerprint
-from gregret_jax.estimation.effort import Effort
-from gregret_jax.estimation.play import check_result_size, play
+from gregret_jax.estimation.effort import Effort, Progress
+from gregret_jax.estimation.limits import check_result_size
+from gregret_jax.estimation.play import play
+from gregret_jax.estimation.recordings import Trajectory
 from gregret_jax.estimation.reweighting import reweighted
-from gregret_jax.estimation.runs import Runs
-from gregret_jax.estimation.sampler import (
-    NOW_AND_THEN,
-    PILOT_RUNS,
-    Progress,
-    Sample,
-    Sampler,
-    can_weigh,
-)
+from gregret_jax.estimation.runs import Runs, Sample
+from gregret_jax.estimation.sampler import Sampler
+from gregret_jax.estimation.weighting import ANY_G, CHECKING, PILOT_RUNS, can_weigh, is_exposed
 from gregret_jax.objectives.base import Objective
 from gregret_jax.objectives.timed import Timed
 from gregret_jax.policies.base import Policy
 from gregret_jax.rewards.base import Bandit
-from gregret_jax.rewards.priors import DrawBandit, Pilot, instances_of
+from gregret_jax.rewards.priors import DrawBandit, instances_of
 
-# Under this many runs, no disaster is looked for, since the pilot would cost far more than the runs
-# did.
-_FEWEST_RUNS, _WEIGHTED_RUNS = 32, 512
+# The most weighted runs that check the error of plain ones.
+_WEIGHTED_RUNS = 512
 
 
 @long_call("simulating")
@@ -86,30 +81,34 @@ def simulate(
     runs = checks.whole_number("runs", runs, 1, checks.MAX_RUNS)
     if not is_traced(first_run):
         first_run = checks.whole_number("first_run", first_run, 0, checks.MAX_RUNS - runs)
-    instances, engine = instances_of(bandit), engine_name(engine)
-    sampler = Sampler.for_any_g(policy, instances, horizon, engine, losses, noise)
-    options: dict[str, Any] = {"checkpoints": checkpoints, "trajectory": trajectory, "noise": noise}
-    options |= {"horizon": horizon, "engine": engine, "progress": progress, "timed": losses}
-    if isinstance(instances, Pilot):
+    horizon, noise = (
+        checked_horizon(horizon, engine),
+        checks.one_of("noise", noise, ["round", "arm"]),
+    )
+    rounds = None if checkpoints is None else checks.rounds(checkpoints, horizon)
+    objectives = *ANY_G, *losses
+    sampler = Sampler(
+        policy, instances_of(bandit), horizon, engine_name(engine), objectives, noise, rounds
+    )
+    if sampler.has_prior:
         checks.one_key(key)
-        check_result_size(math.prod(sampler.batch), runs, instances.arms)
-        drawn, _, each_run = sampler.instances_of(key, range(first_run, first_run + runs))
-        played = play(policy, drawn, **each_run, **options)
-        played = sampler.pooled_runs(played)._noting(_digest=played._digest)
-    else:
-        played = play(policy, instances, key=key, runs=runs, first_run=first_run, **options)
-    if is_traced(played) or runs < _FEWEST_RUNS or not can_weigh(policy, sampler.example):
+        check_result_size(math.prod(sampler.batch), runs, sampler.example.arms)
+    also = [Trajectory()] if trajectory else []
+    played = play(sampler.request(key, runs, first_run, *also), progress)
+    played = sampler.pooled_runs(played)._noting(_digest=played._digest)
+    if is_traced(played) or runs < CHECKING.fewest_runs or not can_weigh(policy, sampler.example):
         return played
-    as_played = {x: getattr(played, x) for x in ("horizon", "engine", "checkpoints")}
-    sampler = dataclasses.replace(sampler, **as_played)
-    return played._noting(_probe=_Probe(dataclasses.replace(sampler, seldom=NOW_AND_THEN), key))
+    return played._noting(
+        _disaster_check=_DisasterCheck(sampler.replace(engine=played.engine), key)
+    )
 
 
-class _Probe:
-    """Plays weighted runs when an estimate first asks for them, and keeps them."""
+class _DisasterCheck:
+    """Plays weighted runs when an estimate from plain ones first asks for them, and keeps them."""
 
     def __init__(self, sampler: Sampler, key: jax.Array) -> None:
         self._sampler, self._key = sampler, key
+        #: The weighted runs that serve every sum over the pulls, once they have been played.
         self._for_any_g: list[Sample | None] = []
 
     def __reduce__(self) -> Any:
@@ -117,22 +116,28 @@ class _Probe:
         return type(None), ()
 
     def can_play(self, plain: Runs) -> bool:
-        """False if the policy has come to compute something else."""
+        """Return false under `jit`, or if the policy's code has changed since the plain runs."""
         if is_staging():
             return False
         code = self._sampler.policy, self._sampler.example, self._sampler.horizon
         return bool(self._for_any_g) or joint_fingerprint(*code).digest == plain._digest
 
     def weighted(self, plain: Runs, objective: Objective) -> Sample | None:
+        """Return weighted runs for this objective, or None if it needs none."""
         if not (objective.is_sum or objective.batch_shape):
-            return self._played(dataclasses.replace(self._sampler, watched=(objective,)), plain)
+            return self._played(self._sampler.replace(objectives=(objective,)), plain)
         self._for_any_g = self._for_any_g or [self._played(self._sampler, plain)]
         return self._for_any_g[0]
 
     @long_call("looking for rare disasters")
-    def _played(self, sampler: Sampler, plain: Runs, progress: Progress = None) -> Sample | None:
-        runs, effort = min(_WEIGHTED_RUNS, 4 * plain.pulls.shape[-2]), Effort(progress, True)
-        effort.plan(PILOT_RUNS * math.prod(sampler.batch))
-        return reweighted(
-            sampler.spending(effort), plain, self._key, range(runs), sampler.is_exposed(plain)
-        )
+    def _played(
+        self, sampler: Sampler, plain: Runs, progress: Progress | None = None
+    ) -> Sample | None:
+        gaps, among = plain.gaps.max(axis=-2) if sampler.has_prior else plain.gaps, np.array(False)
+        for objective in sampler.objectives:
+            losses = sampler.largest_losses(objective, gaps)
+            usual = np.median(objective.outcomes(plain), axis=-1)
+            among = among | is_exposed(objective, losses, sampler.horizon, usual)
+        effort = Effort(progress, PILOT_RUNS * math.prod(sampler.batch), may_fall=True)
+        runs = range(min(_WEIGHTED_RUNS, 4 * plain.pulls.shape[-2]))
+        return reweighted(sampler.replace(effort=effort), plain, self._key, runs, CHECKING, among)

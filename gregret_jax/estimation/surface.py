@@ -4,7 +4,6 @@ Its estimates steer a search. None of them is reported, since they have a part i
 """
 
 import collections
-import dataclasses
 import itertools
 import math
 from collections.abc import Callable
@@ -19,30 +18,23 @@ from gregret_jax._support import checks
 from gregret_jax._support.errors import BadValue
 from gregret_jax._support.settings import on_the_host
 from gregret_jax.engines import tiling
-from gregret_jax.engines.base import Request
+from gregret_jax.engines.base import Engine, Request
 from gregret_jax.engines.choice import screening_engine
-from gregret_jax.estimation import measuring
 from gregret_jax.estimation.controls import controls
 from gregret_jax.estimation.estimate import sectioned_error
 from gregret_jax.estimation.likelihood import Evidence
-from gregret_jax.estimation.play import play
 from gregret_jax.estimation.reuse import MOST_ENTRIES, Archive, Batch, Share, effective_runs
 from gregret_jax.estimation.runs import Runs
-from gregret_jax.estimation.sampler import EXPOSURE, NOW_AND_THEN, Sampler
-from gregret_jax.evaluator import Costs, Report, Slopes
+from gregret_jax.estimation.sampler import Sampler
+from gregret_jax.estimation.weighting import SEARCHING, choose_tilts, is_exposed, is_tilted
+from gregret_jax.evaluator import Costs, Slopes
 from gregret_jax.objectives.base import Objective
 from gregret_jax.objectives.periods import Periods
 from gregret_jax.objectives.survey import evaluate
-from gregret_jax.policies import Policy
 from gregret_jax.problem import Problem
 
 # Events that did not occur in n runs could still change a mean by about `_UNSEEN` / n of itself.
 _UNSEEN = 2.0
-# A run in a search takes this many times as long as a plain one, since batches are small and
-# likelihoods are computed.
-_SCREENING = 1.7
-# A disaster matters if it adds this share of the largest regret so far.
-_NEGLIGIBLE = 0.003
 # At most this many instances get a pilot while no disaster has been found. Instances within this
 # distance share one.
 _MOST_PILOTS, _NEAR = 48, 0.2
@@ -93,30 +85,26 @@ class _ByPeriods(Objective):
 
 
 class Surface:
+    """Estimates the regret of instances from the runs played near them, and plays more if needed.
+
+    The `sampler` says how runs are played, on whichever instances. `runs` is the least number
+    behind a slope.
+    """
+
     def __init__(
-        self,
-        policy: Policy,
-        objective: Objective,
-        periods: Periods,
-        problem: Problem,
-        key: jax.Array,
-        engine: str,
-        runs: int,
-        simulator: Callable[..., Runs] = play,
-        spend: Callable[[float], Callable | None] = lambda work: None,
-        noise: str = "round",
+        self, sampler: Sampler, periods: Periods, problem: Problem, key: jax.Array, runs: int
     ) -> None:
-        """`runs` is the least behind a slope. `spend` books work, and gives its `progress`."""
-        self._policy, self._objective, self._problem = policy, objective, problem
-        self._steering, self._periods = _ByPeriods(objective, periods), periods
-        self._profile = objective.profile(problem.horizon, problem.gap_range[1])
-        self._engine, self._runs, self._simulator, self._spend = engine, runs, simulator, spend
-        self._entropy, self._noise = np.asarray(checks.key_words(key)).tolist(), noise
-        #: How many it has drawn. Two surfaces with one key and one count meet the same noise.
+        [self._objective], self._problem, self._runs = sampler.objectives, problem, runs
+        self._steering, self._periods = _ByPeriods(self._objective, periods), periods
+        self._template = sampler.replace(objectives=(self._steering,), checkpoints=periods.ends)
+        self._profile = self._objective.profile(problem.horizon, problem.gap_range[1])
+        self._entropy = np.asarray(checks.key_words(key)).tolist()
+        #: How many keys it has drawn. Two surfaces with one key and one count meet the same noise.
         self.keys_drawn = 0
         # Weighted runs are slow to reuse, and only the scan of gaps for other objectives needs
         # that.
-        self._archive = Archive(policy, problem, reuses_weighted=not objective.is_a_mean)
+        self._archive = Archive(sampler.policy, problem, not self._objective.is_a_mean)
+        self.ignores_best_mean = self._archive.is_centred
         self._largest, self._wanted = 0.0, np.array(runs)
         #: The instances that had a pilot, each with the chances of its tilts if it needs any.
         self._pilots: list[tuple[np.ndarray, np.ndarray | None]] = []
@@ -136,12 +124,15 @@ class Surface:
         return costs
 
     def _chances(self, gaps: np.ndarray, best: np.ndarray, is_first: bool) -> list:
-        """Each instance's, from its own pilot or a neighbour's. None stands for plain runs."""
-        places = np.column_stack([np.log(gaps + 1e-300), 2 * best / self._problem.span])
-        places[:, -1] *= not self._archive.is_centred
-        most = self._problem.horizon * np.abs(evaluate(self._profile, gaps)).max(axis=1)
-        is_exposed = (most > EXPOSURE * self._largest) | (not self._objective.is_sum)
-        is_tried = is_exposed.copy()
+        """Return each instance's chances of tilts, or None for plain runs.
+
+        Instances that are near each other share one pilot.
+        """
+        heights = np.zeros(len(best)) if self.ignores_best_mean else 2 * best / self._problem.span
+        places = np.column_stack([np.log(gaps + 1e-300), heights])
+        losses = evaluate(self._profile, gaps)
+        exposed = is_exposed(self._objective, losses, self._problem.horizon, self._largest)
+        is_tried = exposed.copy()
         if all(chances is None for _, chances in self._pilots):
             # Look for disasters on equal gaps first: if any instance has one, such an instance does
             # too.
@@ -152,14 +143,17 @@ class Surface:
             if not known or np.abs(known - places[i]).max(axis=1).min() > _NEAR:
                 known.append(places[i])
                 new.append(i)
-        if new and (sampler := self._sampler(gaps[new], best[new])).can_weigh:
-            found = sampler.proposal(self._next_key(), negligible=_NEGLIGIBLE * self._largest)
-            rows = zip(places[new], *found, strict=True)
-            self._pilots += [(place, x if is_needed else None) for place, x, is_needed in rows]
+        if new:
+            sampler = self._sampler(gaps[new], best[new])
+            found = choose_tilts(sampler, self._next_key(), SEARCHING, regret=self._largest)
+            rows = (
+                [None] * len(new) if found is None else [x if is_tilted(x) else None for x in found]
+            )
+            self._pilots += zip(places[new], rows, strict=True)
         if not self._pilots:
             return [None] * len(gaps)
         distances = np.array([np.abs(places - x).max(axis=1) for x, _ in self._pilots])
-        is_near = is_exposed & (distances.min(axis=0) <= _NEAR)
+        is_near = exposed & (distances.min(axis=0) <= _NEAR)
         pairs = zip(distances.argmin(axis=0), is_near, strict=True)
         return [self._pilots[nearest][1] if near else None for nearest, near in pairs]
 
@@ -205,7 +199,7 @@ class Surface:
         for rows in influences.values():
             stacked = np.array(list(rows.values()))
             covariance[np.ix_(list(rows), list(rows))] += stacked @ stacked.T
-        covariance += np.diag(sectioned**2 * (sectioned**2 > 4 * covariance.diagonal()))
+        covariance += np.diag(np.where(sectioned**2 > 4 * covariance.diagonal(), sectioned**2, 0))
         charges = np.array([sum(x.mean_charges for x in shares) for shares in found])
         pulls, tops = charges.reshape(prices.shape), evaluate(self._profile, gaps)
         if self._periods.ends is not None:
@@ -278,46 +272,15 @@ class Surface:
             by_loss = by_loss * rise / (0.1 * sum(x.weights @ x.outcomes for x in shares) or 1)
         return regret, by_mean, by_loss, math.sqrt(variance), effective_runs(shares)
 
-    def measure(
-        self, gaps: np.ndarray, best: float, runs: int, exactly: bool = False, less: Any = None
-    ) -> Report:
-        """`less` is a rival's surface, whose regret is taken away."""
-        progress = self._spend(self.measuring_work(gaps, best, runs, exactly))
-        sampler, rival = self._reporting(gaps, best), less and less._reporting(gaps, best)
-        return measuring.reported(sampler, self._next_key(), runs, exactly, progress, rival)
-
-    def measuring_work(self, gaps: np.ndarray, best: float, runs: int, exactly: bool) -> float:
-        cost = measuring.run_cost(self._reporting(gaps, best))
-        return cost * (runs if exactly else measuring.usual_runs(runs, cost))
-
-    def steering_work(self, gaps: np.ndarray, best: np.ndarray) -> float:
-        return _SCREENING * self.work(gaps, best).mean()
-
-    def _reporting(self, gaps: np.ndarray, best: float) -> Sampler:
-        given = self._policy, self._problem.bandit(gaps, best), self._problem.horizon
-        return Sampler(
-            *given, self._engine, (self._objective,), self._noise, simulator=self._simulator
-        )
-
-    def _screening(self, gaps: np.ndarray, best: np.ndarray) -> tuple:
-        bandit = self._problem.bandit(gaps, best)
-        request = Request(
-            self._policy, bandit, self._problem.horizon, noise_by_arm=self._noise == "arm"
-        )
-        return (*screening_engine(self._engine, request), bandit)
+    def _screening(self, gaps: np.ndarray, best: np.ndarray) -> tuple[Engine, np.ndarray]:
+        """Return the fastest engine for these instances, and the cost of a run on each."""
+        given, bandit = self._template, self._problem.bandit(gaps, best)
+        request = Request(given.policy, bandit, given.horizon, noise_by_arm=given.noise == "arm")
+        return screening_engine(str(given.engine), request)
 
     def _sampler(self, gaps: np.ndarray, best: np.ndarray) -> Sampler:
-        """For runs that steer."""
-        engine, costs, bandit = self._screening(gaps, best)
-        given = self._policy, bandit, self._problem.horizon, engine, (self._steering,)
-        return Sampler(
-            *given,
-            self._noise,
-            checkpoints=self._periods.ends,
-            simulator=self._simulator,
-            seldom=NOW_AND_THEN,
-            spend=lambda runs: self._spend(_SCREENING * runs * costs.mean()),
-        )
+        engine = self._screening(gaps, best)[0]
+        return self._template.replace(instances=self._problem.bandit(gaps, best), engine=engine)
 
     def _play(
         self,
@@ -332,14 +295,13 @@ class Surface:
         runs = max(runs, tiling.free_runs(self._problem.arms) // len(gaps))
         sampler = self._sampler(gaps, best)
         key = self._next_key(len(gaps)) if apart else self._next_key()
-        played, weights = sampler.draw(key, range(runs), chances)
+        played, weights = sampler.draw(key, range(runs), chances).sample
         counts, residuals = Evidence.of(played)
         if not np.isfinite(residuals).all():
             family = self._problem.family
             raise BadValue(f"{family} gave a score that is not finite; check its log_density")
         is_controlled = weights is None and runs >= _FEWEST_CONTROLLED
-        bandit: Any = sampler.instances
-        known = controls(bandit, played) if is_controlled else None
+        known = controls(sampler.example, played) if is_controlled else None
         charges = self._steering.charges(played).reshape(len(gaps), runs, -1)
         outcomes = self._steering.outcomes(played)
         batches = [
@@ -364,20 +326,6 @@ class Surface:
             return jax.random.wrap_key_data(
                 jnp.array(words.reshape(*shape, 2)), impl="threefry2x32"
             )
-
-
-def first_samplers(
-    policy: Policy, objective: Objective, problem: Problem, engine: str, noise: str = "round"
-) -> list[Callable[[], Sampler]]:
-    """Makers of samplers like those that will steer a search and report its result."""
-    bandit = problem.bandit(problem.near_tie, problem.best_mean(problem.near_tie[1], 0.5))
-    reporting = Sampler(policy, bandit, problem.horizon, engine, (objective,), noise)
-
-    def steering() -> Sampler:
-        request = Request(policy, bandit, problem.horizon, noise_by_arm=noise == "arm")
-        return dataclasses.replace(reporting, engine=screening_engine(engine, request)[0])
-
-    return [steering, lambda: reporting]
 
 
 def _joined(shares: list[Share]) -> tuple[np.ndarray, np.ndarray]:

@@ -15,7 +15,7 @@ from gregret_jax._support import checks
 from gregret_jax._support.arrays import Array
 from gregret_jax._support.declarations import keeps
 from gregret_jax.estimation.likelihood import Likelihood
-from gregret_jax.estimation.play import Tilting
+from gregret_jax.estimation.recordings import Tilting
 from gregret_jax.rewards.base import Bandit, RewardFamily, arm_sigmas, is_subgaussian
 
 #: The share of untilted runs. It bounds every weight by its inverse.

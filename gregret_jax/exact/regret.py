@@ -23,8 +23,11 @@ from gregret_jax._support.arrays import (
 )
 from gregret_jax._support.errors import BadType, NotApplicable
 from gregret_jax._support.settings import long_call
-from gregret_jax.exact.computed import FINENESSES, LEAST_RTOL, RTOL, Formula, Pulls, require_its_law
-from gregret_jax.objectives.base import objective_of, regret_of
+from gregret_jax.evaluator import Report
+from gregret_jax.exact.base import LEAST_RTOL, RTOL, Formula
+from gregret_jax.exact.choice import formula_for, require_declared_law
+from gregret_jax.exact.evaluator import additive_g, report_of
+from gregret_jax.objectives.base import Loss, regret_of
 from gregret_jax.objectives.transforms import MAX_SCORES, G, Identity
 from gregret_jax.objectives.transforms import batch_shape as g_batch
 from gregret_jax.policies import Policy
@@ -60,7 +63,7 @@ def exact_pulls(
             under tracing, the result is NaN.
     """
     check_bandit(bandit)
-    family, sigmas = Family(type(bandit)), arm_sigmas(bandit)
+    family, sigmas = Family.fixed(bandit), arm_sigmas(bandit)
     check_support(policy, family)
     batch = checks.broadcast_batches(policy=batch_shape(policy), bandit=bandit.batch_shape)
     horizon = checks.whole_number("horizon", horizon, 1, checks.MAX_HORIZON)
@@ -76,15 +79,16 @@ def exact_pulls(
             "the formula is traced only in the means; pass the policy and sigma as numbers, and "
             "for several values as a batch"
         )
-    gaps = namespace(bandit.gaps).broadcast_to(bandit.gaps, (*batch, bandit.arms))
     with _explained():
-        require_its_law(detach(bandit))
-        formulas = _formulas(policy, family, sigmas, gaps.shape, horizon)
-        if is_traced(gaps):
-            pulls: Array = _traced(formulas, rounds, rtol, jnp.nan_to_num(gaps, nan=0, posinf=0))
+        formulas = _formulas(policy, family, sigmas, (*batch, bandit.arms), horizon)
+        require_declared_law(detach(bandit))
+        means = -bandit.gaps if formulas[0][0].ignores_best_mean else bandit.means
+        means = namespace(means).broadcast_to(means, (*batch, bandit.arms))
+        if is_traced(means):
+            pulls: Array = _traced(formulas, rounds, rtol, jnp.nan_to_num(means, nan=0, neginf=0))
             pulls = jnp.where(is_valid(bandit)[..., None, None], pulls, jnp.nan)
         else:
-            pulls = _computed(formulas, rounds, rtol, gaps, False)[0]
+            pulls = _computed(formulas, rounds, rtol, means, False)[0]
     return pulls[..., 0, :] if checkpoints is None else pulls
 
 
@@ -103,8 +107,8 @@ def exact_regret(
     `jax.grad` of it is right in the means and in g's parameters. If g is never negative, the error
     is within `rtol` of the result.
     """
-    if (g := (objective := objective_of(g)).additive_g) is None:  # type: ignore[assignment]
-        raise NotApplicable(f"there is no formula for a {type(objective).__name__} g; {_INSTEAD}")
+    with _explained():
+        g = additive_g(g)
     check_bandit(bandit)
     checks.broadcast_batches(g=g_batch(g), policy=batch_shape(policy), bandit=bandit.batch_shape)
     pulls = exact_pulls(policy, bandit, horizon=horizon, checkpoints=checkpoints, rtol=rtol)
@@ -112,13 +116,13 @@ def exact_regret(
     return regret_of(g, namespace(bandit.gaps).broadcast_to(bandit.gaps, shape), pulls)
 
 
-def checked_pulls(policy: Policy, bandit: Bandit, horizon: int) -> Pulls:
-    """Of one policy on one bandit, with their errors."""
+def computed_report(policy: Policy, bandit: Bandit, g: Loss, horizon: int) -> Report:
+    """Return one policy's regret on one bandit, with its numerical error."""
     size = bandit.arms, horizon, np.asarray(arm_sigmas(bandit), float)
     with _explained():
-        require_its_law(bandit)
-        formula = Formula(policy, Family(type(bandit)), *size)
-        return formula.checked(np.asarray(bandit.gaps, float), horizon, RTOL)
+        formula = formula_for(policy, Family.fixed(bandit), *size)
+        require_declared_law(bandit)
+        return report_of(formula, bandit, additive_g(g))
 
 
 @contextlib.contextmanager
@@ -132,7 +136,7 @@ def _explained() -> Iterator[None]:
 def _formulas(
     policy: Policy, family: Family, sigmas: Any, shape: tuple[int, ...], horizon: int
 ) -> list[tuple[Formula, list[int]]]:
-    """Each with the entries of the flat batch that it serves."""
+    """Return a formula for each distinct policy and sigma, with its entries of the flat batch."""
     *batch, arms = shape
     own = batch_shape(policy)
     settings = np.broadcast_to(np.arange(math.prod(own)).reshape(own), batch).ravel()
@@ -142,41 +146,40 @@ def _formulas(
     for entry, key in enumerate(zip(settings.tolist(), map(tuple, noise), strict=True)):
         served.setdefault(key, []).append(entry)
     return [
-        (Formula(entry_of(policy, own, setting), family, arms, horizon, np.array(row)), entries)
+        (formula_for(entry_of(policy, own, setting), family, arms, horizon, np.array(row)), entries)
         for (setting, row), entries in served.items()
     ]
 
 
 def _computed(
-    formulas: list, rounds: list[int], rtol: float, gaps: np.ndarray, with_slopes: bool
+    formulas: list, rounds: list[int], rtol: float, means: np.ndarray, with_slopes: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    *batch, arms = gaps.shape
-    flat = np.asarray(gaps, float).reshape(-1, arms)
+    """Return the pulls `[*batch, checkpoints, arms]`, and their slopes in each mean if wanted."""
+    *batch, arms = means.shape
+    flat = np.asarray(means, float).reshape(-1, arms)
     pulls = np.zeros((len(flat), len(rounds), arms))
-    slopes = np.zeros((*pulls.shape, arms * with_slopes))
+    slopes = np.zeros((*pulls.shape, arms if with_slopes else 0))
     for formula, entries in formulas:
+        compute = formula.pulls_and_slopes if with_slopes else formula.pulls
         # Loop over the checkpoints outermost, since each needs its own table.
         for (column, after), entry in itertools.product(enumerate(rounds), entries):
-            found = formula.checked(flat[entry], after, rtol, with_slopes)
+            found = compute(flat[entry], after, rtol)
             pulls[entry, column] = found.mean
             if with_slopes:
-                slopes[entry, column] = found.jacobian()
-        formula.forget_tables()
+                slopes[entry, column] = list(map(found.slopes, np.eye(arms)))
     return pulls.reshape(*batch, *pulls.shape[1:]), slopes.reshape(*batch, *slopes.shape[1:])
 
 
-def _traced(formulas: list, rounds: list[int], rtol: float, gaps: jax.Array) -> jax.Array:
-    """The work stays in float64 on the host, where its grids can follow the gaps."""
+def _traced(formulas: list, rounds: list[int], rtol: float, means: jax.Array) -> jax.Array:
+    """Return the pulls by a callback, which works in float64 on grids that follow the means."""
     for formula, _ in formulas:
         formula.prepare()
-        with contextlib.suppress(NotApplicable):
-            formula.prepare(FINENESSES)
-    *batch, arms = gaps.shape
+    *batch, arms = means.shape
 
-    def call(with_slopes: bool, gaps: jax.Array) -> list[jax.Array]:
+    def call(with_slopes: bool, means: jax.Array) -> list[jax.Array]:
         shapes = [(*batch, len(rounds), arms), (*batch, len(rounds), arms, arms)][: 1 + with_slopes]
         array_size("the gradient of the pulls", shapes[-1], MAX_SCORES)
-        dtype = gaps.dtype
+        dtype = means.dtype
 
         # As 32-bit words, since the callback's thread may not share this one's x64 setting.
         def on_host(words: np.ndarray) -> list[np.ndarray]:
@@ -192,7 +195,7 @@ def _traced(formulas: list, rounds: list[int], rtol: float, gaps: jax.Array) -> 
 
         as_words = functools.partial(jax.lax.bitcast_convert_type, new_dtype=jnp.uint32)
         types = [jax.eval_shape(as_words, jax.ShapeDtypeStruct(shape, dtype)) for shape in shapes]
-        found = jax.pure_callback(on_host, types, as_words(gaps), vmap_method="sequential")
+        found = jax.pure_callback(on_host, types, as_words(means), vmap_method="sequential")
         return [jax.lax.bitcast_convert_type(x, dtype) for x in found]
 
     def with_tangent(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
@@ -200,6 +203,6 @@ def _traced(formulas: list, rounds: list[int], rtol: float, gaps: jax.Array) -> 
         pulls, slopes = call(True, refuse_derivative(primals[0], message))
         return pulls, (slopes * tangents[0][..., None, None, :]).sum(axis=-1)
 
-    pulls_at = jax.custom_jvp(lambda gaps: call(False, gaps)[0])
+    pulls_at = jax.custom_jvp(lambda means: call(False, means)[0])
     pulls_at.defjvp(with_tangent)
-    return pulls_at(gaps)
+    return pulls_at(means)

@@ -1,7 +1,6 @@
 """`minimax`: the least worst case that any policy can have, from both sides."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -13,20 +12,17 @@ from gregret_jax._support.settings import long_call
 from gregret_jax.bounds.certified.certificate import Prior, surveyed
 from gregret_jax.bounds.certified.hypotheses import reward_law
 from gregret_jax.bounds.record import shown
-from gregret_jax.engines.choice import checked_horizon
-from gregret_jax.estimation.play import runs_within_limit
+from gregret_jax.estimation.effort import Effort, Progress
 from gregret_jax.objectives.survey import Survey
 from gregret_jax.objectives.transforms import G, batch_shape
 from gregret_jax.optimal import bernoulli, gaussian
 from gregret_jax.optimal.game import solve
+from gregret_jax.options import FINAL_RUNS, TRAIN, takes
 from gregret_jax.policies import FlexibleUCB, Policy
-from gregret_jax.problem import Problem
 from gregret_jax.records.tabular import Tabular
-from gregret_jax.rewards import Rewards
-from gregret_jax.search.budget import FINAL_RUNS, Budget
-from gregret_jax.search.driver import search
+from gregret_jax.search.driver import Search
 from gregret_jax.search.result import WorstCase
-from gregret_jax.tuning.training import STEPS, training
+from gregret_jax.tuning.training import search_and_training, trained
 
 _ANY_BEST_MEAN = (
     "On Gaussian arms the best mean is free: this is the value for any best mean, and "
@@ -91,71 +87,67 @@ class Minimax(Tabular):
 
 
 @long_call("solving")
-def minimax(
-    g: G,
-    *,
-    arms: int,
-    horizon: int,
-    key: jax.Array,
-    sigma: float | None = None,
-    rewards: Rewards = "gaussian",
-    gap_range: tuple[float, float] = (0.0, 1.0),
-    steps: int = STEPS,
-    runs: int = 256,
-    progress: Callable[[float], None] | None = None,
-) -> Minimax:
-    """The least worst-case g-regret of any policy, and a policy that attains it or comes close.
+@takes(TRAIN)
+def minimax(g: G, *, key: jax.Array, progress: Progress | None = None, **options: Any) -> Minimax:
+    """Return the least worst-case g-regret of any policy, and a policy that comes close to it.
 
-    Two Gaussian arms are solved up to 500 rounds, for any best mean, and two Bernoulli arms up to
-    100. Otherwise the lower side is `certified_lower`, and the upper is a `FlexibleUCB` from
-    `train`, which takes `steps` and `runs`. The other arguments are those of `worst_case`.
+    With the usual `mean_range`, two Gaussian arms are solved up to 500 rounds, for any best mean,
+    and two Bernoulli arms up to 100. Otherwise the lower side is `certified_lower`, and the upper
+    is a `FlexibleUCB` from `train`.
+
+    Args:
+        progress: called now and then with the fraction done.
+        options: those of `train`.
     """
     batch_shape(g)
-    problem = Problem.checked(arms, checked_horizon(horizon), sigma, rewards, gap_range)
+    search, training = search_and_training(FlexibleUCB(), g, options)
+    problem = search.problem
     sampled = surveyed(g, problem, key, 0.999)
-    runs = runs_within_limit("runs", runs, 4, problem.arms, 4 * FINAL_RUNS)
     if (sampled.values < 0).any():
         raise BadValue(f"minimax needs g >= 0, got {sampled.values.min():g}; clip g at 0")
-    is_gaussian = problem.family.kind.normal_rewards
-    limit = (
-        gaussian.MAX_HORIZON * is_gaussian or bernoulli.MAX_HORIZON * problem.family.is_bernoulli
-    )
-    if problem.arms == 2 and problem.horizon <= limit:
-        # These two raise an error unless g is bounded and the rewards have the law that the solver
-        # assumes.
-        _, conditions = sampled.tops, reward_law(problem)
-        solved = _solved(g, sampled, problem, key, runs, progress or (lambda share: None))
-        notes = (f"Both sides hold if {condition}." for condition in conditions)
-        return dataclasses.replace(solved, notes=(*solved.notes, *notes))
-    trained = training(FlexibleUCB(), g, problem, key, None, steps, runs, "auto", progress, True)
-    proof = trained.worst.lower_certificate
-    too_long = f"Two such arms are solved up to {limit} rounds, so this policy was trained."
+    limit = 0
+    if problem.arms == 2 and problem.mean_range == (0, 1):
+        limit = bernoulli.MAX_HORIZON if problem.family.is_bernoulli else 0
+        limit = gaussian.MAX_HORIZON if problem.family.kind.normal_rewards else limit
+    if problem.horizon <= limit:
+        return _solved(search, sampled, key, Effort(progress, 1))
+    found = trained(search, training, key, progress)
+    proof, notes = found.worst.lower_certificate, found.notes
+    if limit:
+        notes = (
+            f"Two such arms are solved up to {limit} rounds, so this policy was trained.",
+            *notes,
+        )
     return Minimax(
         solved=False,
-        lower=trained.worst.certified_lower,
-        upper=trained.worst.regret,
-        policy=trained.policy,
-        worst=trained.worst,
+        lower=found.worst.certified_lower,
+        upper=found.worst.regret,
+        policy=found.policy,
+        worst=found.worst,
         prior=proof.prior if proof else None,
-        notes=(*[too_long] * (problem.arms == 2 and limit > 0), *trained.notes),
+        notes=notes,
     )
 
 
-def _solved(
-    g: G, sampled: Survey, problem: Problem, key: jax.Array, runs: int, progress: Callable
-) -> Minimax:
-    is_gaussian = problem.family.kind.normal_rewards
+def _solved(search: Search, sampled: Survey, key: jax.Array, effort: Effort) -> Minimax:
+    """Return both sides by backward induction, with a search against the solved policy."""
+    problem, is_gaussian = search.problem, search.problem.family.kind.normal_rewards
+    # These two raise an error unless g is bounded and the rewards have the law that the solver
+    # assumes.
+    _, conditions = sampled.tops, reward_law(problem)
     game = (gaussian.GaussianGame if is_gaussian else bernoulli.BernoulliGame)(sampled, problem)
-    lower, upper, prior, policy = solve(game, lambda share: progress(0.6 * share))
+    lower, upper, prior, policy = solve(game, effort.spend(0.7))
     # A minimax policy's regret is noisy and nearly flat in the gap, so use more runs where they are
     # cheap.
-    budget = Budget(runs * (4 if is_gaussian else 1), certify=False)
-    worst = search(policy, g, problem, budget, key, "scan", lambda x: progress(0.7 + 0.3 * x))
+    check = search.of(policy, runs=search.options.runs * (4 if is_gaussian else 1), certify=False)
+    worst = dataclasses.replace(check, accuracy=FINAL_RUNS).run(key, effort.spend(0.3))
+    effort.finish()
     notes = {
         _ANY_BEST_MEAN: is_gaussian,
         "The lower and upper values are over 1% apart; both still hold.": (
             upper - lower > _MET * upper
         ),
+        **{f"Both sides hold if {condition}.": True for condition in conditions},
     }
     return Minimax(
         solved=True,

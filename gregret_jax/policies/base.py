@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gregret_jax._support import checks
-from gregret_jax._support.arrays import Real, is_traced
+from gregret_jax._support.arrays import Real, elementwise, is_traced
 from gregret_jax._support.declarations import (
     DECLARATIONS,
     is_library_code,
@@ -20,16 +20,14 @@ from gregret_jax._support.declarations import (
 )
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax.policies.fields import leaves_of, modules_of, normalised
-from gregret_jax.rewards import Family
+from gregret_jax.rewards import Family, RewardFamily
 from gregret_jax.rewards.family import FAMILIES
 
-
-def _family_name(name: str) -> str:
-    """Policies choose their formulas by it, so a built-in family has one spelling."""
-    if not isinstance(name, str):
-        raise BadType(f'rewards must be a family\'s name such as "gaussian", got {name!r}')
-    plain = name.strip().lower()
-    return "gaussian" if plain == "normal" else plain if plain in FAMILIES else name
+_TRAITS = {
+    "unit": "any rewards in [0, 1]",
+    "assumed_divergence": "any rewards in [0, 1], or a family that writes assumed_divergence",
+    "posterior_draws": "any rewards in [0, 1], or a family that writes posterior_draws",
+}
 
 
 class Setting(eqx.Module):
@@ -39,13 +37,26 @@ class Setting(eqx.Module):
     assume) reach a policy as traced floats, so use `jax.numpy` on them. If the policy declares
     `static_horizon`, the horizon is a Python int. `late_feedback` is true inside `Batched` and
     `Delayed`, where the policy may be told of pulls that it would no longer choose.
+
+    To make one for a family of your own, pass that family as `rewards`.
     """
 
     arms: int = eqx.field(static=True)
     horizon: Real
     sigma: Real = 1.0
-    rewards: str = eqx.field(static=True, default="gaussian", converter=_family_name)
+    rewards: Any = eqx.field(static=True, default="gaussian")
     late_feedback: bool = eqx.field(static=True, default=False)
+    _family: Any = eqx.field(static=True, default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.rewards, str):
+            self._family = Family.of(self.rewards)
+            self.rewards = self._family.name
+        # Policies compare the name, so a built-in family has one spelling.
+        plain = self.rewards.strip().lower().replace("normal", "gaussian")
+        self.rewards = plain if plain in FAMILIES else self.rewards
+        # Of any other name, nothing is known but the default: rewards in [0, 1].
+        self._family = self._family or Family(FAMILIES.get(self.rewards, RewardFamily))
 
     def __check_init__(self) -> None:
         checks.arm_count(self.arms)
@@ -53,23 +64,37 @@ class Setting(eqx.Module):
         if not is_traced(self.horizon) and not np.ndim(self.horizon):
             checks.whole_number("horizon", self.horizon, 1, checks.MAX_HORIZON)
 
+    def divergence(self, mean: Real, other: Real) -> jax.Array:
+        """Return the family's `assumed_divergence` from `mean` to `other`, which broadcast."""
+        return self._assumed("assumed_divergence", mean, other)
+
+    def _assumed(self, method: str, *arguments: Real) -> jax.Array:
+        """Return the family's `assumed_divergence` or `assumed_upper` of each entry."""
+
+        def one(sigma: jax.Array, *numbers: jax.Array) -> jax.Array:
+            return getattr(self._family.lender("assumed_divergence", sigma), method)(*numbers)
+
+        return elementwise(one, *(jnp.asarray(x, float) for x in (self.sigma, *arguments)))
+
+    def _told_to(self, policy: "Policy", sigma: Real, late: bool) -> "Setting":
+        """Return the setting with these values, and the horizon in the form that a policy wants."""
+        told = sigma, self.rewards, late, self._family
+        if not policy.static_horizon:
+            return Setting(self.arms, jnp.asarray(self.horizon, float), *told)
+        if is_traced(self.horizon):
+            raise BadType(
+                f"{type(policy).__name__} declares static_horizon, but its horizon is traced; pass "
+                "a Python int, and declare static_horizon on any policy that wraps it"
+            )
+        return _StaticSetting(self.arms, int(self.horizon), *told)
+
 
 class _StaticSetting(Setting):
     horizon: int = eqx.field(static=True)
 
 
-def setting_for(
-    policy: "Policy", arms: int, horizon: Any, sigma: Real, rewards: str, late: bool = False
-) -> Setting:
-    """With the horizon in the form that the policy asks for."""
-    if not policy.static_horizon:
-        return Setting(arms, jnp.asarray(horizon, float), sigma, rewards, late)
-    if is_traced(horizon):
-        raise BadType(
-            f"{type(policy).__name__} declares static_horizon, but its horizon is traced; pass a "
-            "Python int, and declare static_horizon on any policy that wraps it"
-        )
-    return _StaticSetting(arms, int(horizon), sigma, rewards, late)
+def setting_for(policy: "Policy", arms: int, horizon: Any, sigma: Real, family: Family) -> Setting:
+    return Setting(arms, horizon, sigma, family)._told_to(policy, sigma, late=False)
 
 
 class Policy(eqx.Module):
@@ -92,7 +117,8 @@ class Policy(eqx.Module):
     shift_invariant: ClassVar[bool] = False
     #: Whether it treats all arms alike, so that the search need not try them in other orders.
     symmetric: ClassVar[bool] = False
-    #: The families that it can play: names, or "unit" for any with rewards in [0, 1]. None is all.
+    #: The families that it can play: names, "unit" for any with rewards in [0, 1], or
+    #: "assumed_divergence" for any that has one. None is all.
     supported_rewards: ClassVar[tuple[str, ...] | None] = None
     #: Whether `setting.horizon` is a Python int, which can size an array. Each value compiles.
     static_horizon: ClassVar[bool] = False
@@ -142,9 +168,7 @@ def user_declares(policy: Policy, *names: str) -> bool:
 def check_support(policy: Policy, family: Family) -> None:
     supported = policy.supported_rewards
     if supported is not None and family.traits.isdisjoint(supported):
-        names = (
-            "any rewards in [0, 1]" if x == "unit" else f"{x.title()} rewards" for x in supported
-        )
+        names = (_TRAITS.get(x, f"{x.title()} rewards") for x in supported)
         raise BadValue(
             f"{type(policy).__name__} does not support {family.kind.__name__} rewards; "
             f"use {' or '.join(names)}"
@@ -175,4 +199,4 @@ def weights_hint(policy: Policy) -> str:
     """The end of an error's message, if an array may have been taken for a batch by mistake."""
     arrays = [f"{x.name} {x.batch_shape}" for x in leaves_of(policy) if x.batch_shape]
     cure = "if it belongs to one policy, declare its field with gr.weights()"
-    return f"; the array {', '.join(arrays[:4])} is read as a batch, so {cure}" * bool(arrays)
+    return f"; the array {', '.join(arrays[:4])} is read as a batch, so {cure}" if arrays else ""

@@ -51,7 +51,7 @@ def index_function(policy: BonusPolicy, problem: Problem) -> Callable[..., np.nd
 
 
 def setting_of(policy: BonusPolicy, problem: Problem) -> Setting:
-    told = Setting(problem.arms, float(problem.horizon), problem.sigma, problem.family.name)
+    told = Setting(problem.arms, float(problem.horizon), problem.sigma, problem.family)
     return policy._assumed(told)
 
 
@@ -139,7 +139,7 @@ def shift_fault(policy: Policy, problem: Problem) -> str | None:
         places = t.reshape(-1, *[1] * seen.ndim) * arms + seen
         noise = box_muller(*(hashed(words_of(key), 2 * places + i) for i in (0, 1)))
         horizon = problem.horizon if one.static_horizon else told[0]
-        start = one.init(setting_for(one, arms, horizon, told[1], problem.family.name), key)
+        start = one.init(setting_for(one, arms, horizon, told[1], problem.family), key)
         both = jax.tree.map(lambda x: jnp.broadcast_to(x, (2, *jnp.shape(x))), start)
         both, differs = jax.lax.scan(step, both, (as_keys(random_words(key, t)), noise, t))
         if not one.recommend:

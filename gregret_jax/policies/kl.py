@@ -1,4 +1,4 @@
-"""Policies that use a divergence: the family's own, or for any rewards in [0, 1] Bernoulli's."""
+"""Policies that use a divergence between two means, or a posterior's quantile."""
 
 import abc
 from typing import ClassVar
@@ -10,21 +10,19 @@ from jax.scipy.special import ndtri
 from gregret_jax._support import checks
 from gregret_jax._support.arrays import Real, over_axis
 from gregret_jax._support.declarations import keeps
-from gregret_jax.policies import divergence
 from gregret_jax.policies.base import Setting
 from gregret_jax.policies.fields import parameter
 from gregret_jax.policies.moss import log_plus
 from gregret_jax.policies.scores import BonusPolicy, IndexPolicy, ScorePolicy
 from gregret_jax.policies.statistics import ArmNoise, ArmStatistics
-
-_UPPER = {"poisson": divergence.poisson_upper, "exponential": divergence.exponential_upper}
-_KL = {"poisson": divergence.poisson_kl, "exponential": divergence.exponential_kl}
+from gregret_jax.rewards import Gaussian
+from gregret_jax.rewards.bernoulli_kl import beta_upper
 
 
 class _KLBound(BonusPolicy):
     """The largest q with N KL(mean, q) <= `_threshold`."""
 
-    supported_rewards: ClassVar[tuple[str, ...] | None] = divergence.WITH_A_DIVERGENCE
+    supported_rewards: ClassVar[tuple[str, ...] | None] = ("assumed_divergence",)
     shift_invariant: ClassVar[bool] = True
 
     @abc.abstractmethod
@@ -38,10 +36,13 @@ class _KLBound(BonusPolicy):
     def arm_index(
         self, mean: jax.Array, count: jax.Array, t: jax.Array, setting: Setting
     ) -> jax.Array:
-        if setting.rewards in divergence.AS_GAUSSIAN or not keeps(type(self), _KLBound, "bonus"):
+        lender = setting._family.lender("assumed_divergence", setting.sigma)
+        # Under the Gaussian divergence the bound is the mean plus `bonus`, which engines exploit.
+        if keeps(type(lender), Gaussian, "assumed_divergence") or not keeps(
+            type(self), _KLBound, "bonus"
+        ):
             return super().arm_index(mean, count, t, setting)
-        upper = _UPPER.get(setting.rewards, divergence.kl_upper)
-        return upper(mean, self._threshold(count, t, setting) / count)
+        return setting._assumed("assumed_upper", mean, self._threshold(count, t, setting) / count)
 
 
 class KLUCB(_KLBound):
@@ -92,7 +93,7 @@ class BayesUCB(BonusPolicy):
     ) -> jax.Array:
         if setting.rewards == "gaussian" or not keeps(type(self), BayesUCB, "bonus"):
             return super().arm_index(mean, count, t, setting)
-        return divergence.beta_upper(jnp.round(mean * count), count, jnp.log1p(t))
+        return beta_upper(jnp.round(mean * count), count, jnp.log1p(t))
 
 
 class BayesUCBFromPrior(ScorePolicy):
@@ -107,7 +108,7 @@ class BayesUCBFromPrior(ScorePolicy):
     def score_arms(self, statistics: ArmStatistics, noise: ArmNoise) -> jax.Array:
         counts, t = statistics.counts, statistics.t.astype(float)
         seen = jnp.round(statistics.sums), jnp.maximum(counts, 1), jnp.log1p(jnp.maximum(t, 1))
-        return jnp.where(counts == 0, t / (t + 1), over_axis(0, divergence.beta_upper, *seen))
+        return jnp.where(counts == 0, t / (t + 1), over_axis(0, beta_upper, *seen))
 
 
 class IMED(IndexPolicy):
@@ -117,17 +118,11 @@ class IMED(IndexPolicy):
     Rewards", with a one-parameter divergence in place of theirs over all bounded laws.
     """
 
-    supported_rewards: ClassVar[tuple[str, ...] | None] = divergence.WITH_A_DIVERGENCE
+    supported_rewards: ClassVar[tuple[str, ...] | None] = ("assumed_divergence",)
     shift_invariant: ClassVar[bool] = True
     symmetric: ClassVar[bool] = True
 
     def index(
         self, means: jax.Array, counts: jax.Array, t: jax.Array, setting: Setting
     ) -> jax.Array:
-        if setting.rewards in divergence.AS_GAUSSIAN:
-            distance = ((means.max() - means) / setting.sigma) ** 2 / 2
-        elif setting.rewards in _KL:
-            distance = _KL[setting.rewards](means, means.max())
-        else:
-            distance = divergence.kl(jnp.clip(means, 0, 1), jnp.clip(means.max(), 0, 1))
-        return -counts * distance - jnp.log(counts)
+        return -counts * setting.divergence(means, means.max()) - jnp.log(counts)

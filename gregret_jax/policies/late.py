@@ -14,7 +14,7 @@ import numpy as np
 from gregret_jax._support import checks
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax._support.tracing import operations_on
-from gregret_jax.policies.base import Policy, Setting, batch_shape, setting_for
+from gregret_jax.policies.base import Policy, Setting, batch_shape
 from gregret_jax.policies.scores import (
     ScorePolicy,
     checked_arm,
@@ -83,8 +83,7 @@ class _Late(ScorePolicy):
         return {"chance": chance_of(statistics, arm) if given is None else given}
 
     def _inner_setting(self, setting: Setting) -> Setting:
-        told = setting.arms, setting.horizon, setting.sigma, setting.rewards
-        inner = setting_for(self.policy, *told, late=True)
+        inner = setting._told_to(self.policy, setting.sigma, late=True)
         return self.policy._assumed(inner) if plays_by_scores(self.policy) else inner
 
     def _packed(self, state: Any) -> Any:

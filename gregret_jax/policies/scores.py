@@ -23,7 +23,6 @@ from gregret_jax.policies.base import (
     Policy,
     Setting,
     batch_shape,
-    setting_for,
     weights_hint,
 )
 from gregret_jax.policies.fields import leaves_of, one_of_batch
@@ -112,8 +111,7 @@ class ScorePolicy(Policy):
         sigma = setting.sigma if self.sigma is None else self.sigma
         if isinstance(sigma, PerArm):
             sigma = checks.arm_values("the policy's sigma", sigma, setting.arms)
-        told = setting.horizon, jnp.asarray(sigma, float), setting.rewards, setting.late_feedback
-        return setting_for(self, setting.arms, *told)
+        return setting._told_to(self, jnp.asarray(sigma, float), setting.late_feedback)
 
     @usual_settings()
     def select(self, state: ArmStatistics, key: jax.Array) -> jax.Array:
@@ -322,7 +320,7 @@ def adds_its_bonus(policy: Policy, arms: int, family: Family) -> bool:
     if keeps(kind, BonusPolicy, "arm_index"):
         return True
     build, numbers = one_of_batch(policy)
-    arguments = numbers, 1.0, 1.0, 1.0, Setting(arms, 1.0, 1.0, family.name)
+    arguments = numbers, 1.0, 1.0, 1.0, Setting(arms, 1.0, 1.0, family)
 
     def digest(index: Any) -> str:
         return fingerprint(lambda numbers, *x: index(build(numbers), *x), *arguments).digest

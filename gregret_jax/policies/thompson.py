@@ -10,15 +10,16 @@ import numpy as np
 
 from gregret_jax._support import checks, generator
 from gregret_jax._support.arrays import PerArm, Real
+from gregret_jax._support.declarations import keeps
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax.policies.base import Setting
-from gregret_jax.policies.divergence import AS_GAUSSIAN, WITH_A_DIVERGENCE
 from gregret_jax.policies.fields import option, parameter
-from gregret_jax.policies.scores import ScorePolicy, where_pulled
+from gregret_jax.policies.scores import ScorePolicy
 from gregret_jax.policies.statistics import ArmNoise, ArmStatistics
+from gregret_jax.rewards.base import Beliefs
+from gregret_jax.rewards.families.bernoulli import Bernoulli
 
 _GAMMA_PRIOR, _NORMAL_PRIOR = ["prior_alpha", "prior_beta"], ["prior_mean", "prior_sd"]
-_WITHOUT_A_PRIOR = {"poisson": (1, 0), "exponential": (0, 0)}
 
 
 def _for_arms(check: Callable) -> Callable:
@@ -67,7 +68,7 @@ class Thompson(ScorePolicy):
     spread: Real | None = option("spread", checks.positive)
     optimistic: bool = eqx.field(default=False, kw_only=True, static=True, converter=_flag)
 
-    supported_rewards: ClassVar[tuple[str, ...] | None] = WITH_A_DIVERGENCE
+    supported_rewards: ClassVar[tuple[str, ...] | None] = ("posterior_draws",)
     symmetric: ClassVar[bool] = True
 
     def __check_init__(self) -> None:
@@ -83,12 +84,13 @@ class Thompson(ScorePolicy):
         return self.prior_mean is None
 
     def initial_memory(self, setting: Setting, key: jax.Array) -> Any:
-        """Where rewards are rounded: each arm's wins, and the seeds of the coins."""
-        is_normal = setting.rewards in AS_GAUSSIAN
-        if (self.prior_alpha if is_normal else self.prior_mean) is not None:
-            names = " and ".join(_NORMAL_PRIOR if is_normal else _GAMMA_PRIOR)
+        """Return None, or if rewards are rounded to wins, each arm's wins and the coins' seeds."""
+        lender = setting._family.lender("posterior_draws", setting.sigma)
+        has_prior = self.prior_alpha is not None or self.prior_mean is not None
+        if has_prior and getattr(self, lender.prior_names[0]) is None:
+            names = " and ".join(lender.prior_names)
             raise BadValue(f"this prior does not suit {setting.rewards} arms; give {names}")
-        if is_normal or setting.rewards in ("bernoulli", "poisson", "exponential"):
+        if setting.rewards == "bernoulli" or not keeps(type(lender), Bernoulli, "posterior_draws"):
             return None
         return jnp.zeros(setting.arms, jnp.int32), generator.words_of(generator.stirred(key))
 
@@ -108,52 +110,17 @@ class Thompson(ScorePolicy):
         return checks.arm_values(name, value, arms) if isinstance(value, PerArm) else value
 
     def score_arms(self, statistics: ArmStatistics, noise: ArmNoise) -> jax.Array:
-        sums, counts, setting = statistics.sums, statistics.counts, statistics.setting
-        if setting.rewards in AS_GAUSSIAN:
-            return self._normal_draws(sums, counts, setting, noise)
-        if statistics.memory is not None:
-            sums = statistics.memory[0].astype(float)
-        if self.prior_alpha is not None or self.spread is not None or self.optimistic:
-            return self._log_draws(sums, counts, setting, noise)
-        # Every shape is at least 1, which allows faster draws.
-        if setting.rewards == "poisson":
-            return where_pulled(statistics, noise.gamma(1 + sums, False) / counts, None)
-        if setting.rewards == "exponential":
-            return where_pulled(statistics, sums / noise.gamma(jnp.maximum(counts, 1), False), None)
-        return noise.beta(sums, counts - sums, False)
-
-    def _normal_draws(
-        self, sums: jax.Array, counts: jax.Array, setting: Setting, noise: ArmNoise
-    ) -> jax.Array:
-        if self.prior_sd is not None:
-            mean, sd = (self._prior(name, setting.arms) for name in _NORMAL_PRIOR)
-            weight = (setting.sigma / sd) ** 2
-            sums, counts = sums + weight * mean, counts + weight
-        draws = jnp.maximum(noise.normal(), 0) if self.optimistic else noise.normal()
-        sigma = setting.sigma if self.spread is None else setting.sigma * jnp.sqrt(self.spread)
-        return jnp.where(counts == 0, jnp.inf, (sums + sigma * jnp.sqrt(counts) * draws) / counts)
-
-    def _log_draws(
-        self, sums: jax.Array, counts: jax.Array, setting: Setting, noise: ArmNoise
-    ) -> jax.Array:
-        """Logarithms of the draws, or of their odds, since a draw could round to 0 or 1."""
-        alpha, beta = (self._prior(name, setting.arms) for name in _GAMMA_PRIOR)
-        if alpha is None:
-            alpha, beta = _WITHOUT_A_PRIOR.get(setting.rewards, (1, 1))
-        spread = 1.0 if self.spread is None else self.spread
-        if setting.rewards == "poisson":
-            shape, rate = alpha + sums, beta + counts
-            draws, means = noise.log_gamma(shape / spread) - jnp.log(rate / spread), shape / rate
-        elif setting.rewards == "exponential":
-            shape, rate = alpha + counts, beta + sums
-            draws = jnp.log(rate / spread) - noise.log_gamma(jnp.maximum(shape, 1e-30) / spread)
-            draws = jnp.where(shape > 0, draws, jnp.inf)
-            means = jnp.where(shape > 1, rate / (shape - 1), jnp.inf)
-        else:
-            wins, losses = alpha + sums, beta + (counts - sums)
-            draws = noise.log_gamma(wins / spread) - noise.log_gamma(losses / spread)
-            means = wins / losses
-        return jnp.maximum(draws, jnp.log(means)) if self.optimistic else draws
+        setting = statistics.setting
+        lender = setting._family.lender("posterior_draws", setting.sigma)
+        first, second = (self._prior(name, setting.arms) for name in lender.prior_names)
+        beliefs = Beliefs(
+            prior=None if first is None else (first, second),
+            spread=1.0 if self.spread is None else self.spread,
+            optimistic=self.optimistic,
+            is_plain=first is None and self.spread is None and not self.optimistic,
+        )
+        sums = statistics.sums if statistics.memory is None else statistics.memory[0].astype(float)
+        return lender.posterior_draws(sums, statistics.counts, noise, beliefs)
 
 
 class EpsilonTS(ScorePolicy):

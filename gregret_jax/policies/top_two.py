@@ -10,10 +10,10 @@ import jax.numpy as jnp
 from gregret_jax._support import checks, generator
 from gregret_jax._support.arrays import Real
 from gregret_jax._support.special import stirling_error
-from gregret_jax.policies.divergence import kl
 from gregret_jax.policies.fields import parameter
 from gregret_jax.policies.scores import ScorePolicy
 from gregret_jax.policies.statistics import ArmNoise, ArmStatistics
+from gregret_jax.rewards.bernoulli_kl import kl
 
 # Marsaglia's sampler for a normal tail is used from this many standard errors on, where its
 # envelope's mass is below 1.
@@ -117,7 +117,9 @@ def _beta_attempt(wins: jax.Array, losses: jax.Array, is_leader: jax.Array) -> A
 def _log_height(wins: jax.Array, losses: jax.Array, p: jax.Array, rest: jax.Array) -> jax.Array:
     """log(p^wins rest^losses / B(wins, losses)) for rest = 1 - p, with no large terms to cancel."""
     count = wins + losses
-    divergence = kl(wins / count, p) + kl(losses / count, rest)
+    # Only one of the two terms is not 0. It is the one that loses no digits.
+    pairs = (wins / count, p), (losses / count, rest)
+    divergence = sum(kl(share, jnp.maximum(share, chance)) for share, chance in pairs)
     errors = stirling_error(count) - stirling_error(wins) - stirling_error(losses)
     return jnp.log(wins * losses / count / math.tau) / 2 + errors - count * divergence
 

@@ -27,7 +27,7 @@ from gregret_jax.rewards.priors import NamedLaw
 
 
 def policy_identity(policy: Policy, arms: int, family: Family, horizon: int) -> str:
-    if is_library_policy(policy):
+    if is_library_policy(policy) and not family.has_users_assumptions:
         # Include the weights themselves, since the policy's description has only a short digest of
         # them.
         arrays = [leaf.value for leaf in leaves_of(policy) if leaf.role == "weight"]
@@ -65,7 +65,7 @@ def _own_objective_identity(objective: Objective) -> str:
     random = np.random.default_rng(0)
     pulls = random.multinomial(1000, random.dirichlet(np.ones(3), 256))
     sums = random.random(pulls.shape) * pulls
-    runs = Runs(pulls, sums, np.array([0, 0.1, 0.5]), None, None, None, None, 1000, "scan", sums)
+    runs = Runs(pulls, sums, np.array([0, 0.1, 0.5]), horizon=1000, engine="scan", _residuals=sums)
     terms = None
     # A `Timed` cannot score such runs. Any other fault shows when real ones are scored.
     with contextlib.suppress(Exception):

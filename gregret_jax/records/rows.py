@@ -183,6 +183,8 @@ def _stored_rows(data: Any) -> pd.DataFrame:
     if (names := data.get("g_id", data.get("g_text"))) is not None:
         stored = rows.get("quantity", [Objective.quantity] * len(rows))
         rows["quantity"] = list(map(_stored_quantity, flat(names), stored))
+    if "against" in data.attrs:
+        rows = rows.assign(against=data.attrs["against"], quantity="excess " + rows["quantity"])
     rows.attrs = {name: data.attrs[name] for name in ("risk",) if name in data.attrs}
     rows.attrs["identities"] = list(_stored_identities(data))
     # Keep the family aside. It gets a column only if these rows are joined with other results.

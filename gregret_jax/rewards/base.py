@@ -1,9 +1,10 @@
 """The protocol that every reward family is written on."""
 
 import dataclasses
+import importlib
 import inspect
 import math
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import equinox as eqx
 import jax
@@ -27,10 +28,17 @@ from gregret_jax._support.arrays import (
     once_differentiable,
     working_float,
 )
-from gregret_jax._support.declarations import is_library_code, keeps, rewritten_since
+from gregret_jax._support.declarations import (
+    has_users_method,
+    is_library_code,
+    keeps,
+    rewritten_since,
+)
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax._support.settings import usual_settings
+from gregret_jax._support.special import last_within
 from gregret_jax._support.tracing import repeatable_fingerprint
+from gregret_jax.options import FAMILY_NAMES
 from gregret_jax.rewards.gaps import current_gaps, rounded_gaps
 
 _DRAWS = ("sample", "sample_and_score", "draw_noise", "reward_from")
@@ -43,10 +51,29 @@ _DEPENDENTS = {
     "reward_from": _DRAWS[:2],
     **dict.fromkeys(("sample_sum", "divergence", "family_name"), _DRAWS),
     **dict.fromkeys(("log_density", "log_likelihood_ratio", "log_density_ratio"), _DRAWS),
+    **dict.fromkeys(("assumed_divergence", "posterior_draws", "prior_names"), _DRAWS),
+    "assumed_upper": (*_DRAWS, "assumed_divergence"),
 }
+#: The formulas that a family lends to policies.
+ASSUMPTIONS = "assumed_divergence", "assumed_upper", "posterior_draws"
 #: The most rewards that `draw` returns.
 MAX_DRAWS = 100_000_000
 _DRAWS_AT_ONCE = 2**20
+
+
+class Beliefs(NamedTuple):
+    """The options of `Thompson`, as a family's `posterior_draws` is given them."""
+
+    #: The values of the family's `prior_names`, or None for its default prior.
+    prior: tuple[Real, Real] | None
+    spread: Real
+    optimistic: bool
+    #: Whether all three are at their defaults.
+    is_plain: bool
+
+    def raised(self, draws: jax.Array, means: Real) -> jax.Array:
+        """Return the draws, raised to the posterior's means if the sampling is optimistic."""
+        return jnp.maximum(draws, means) if self.optimistic else draws
 
 
 class RewardFamily(eqx.Module):
@@ -71,6 +98,8 @@ class RewardFamily(eqx.Module):
     family_name: ClassVar[str | None] = None
     #: Whether the rewards are N(mean, sigma^2). The lower bounds need that, and leaps use it.
     normal_rewards: ClassVar[bool] = False
+    #: The two parameters of `Thompson` that give the prior of `posterior_draws`.
+    prior_names: ClassVar[tuple[str, str]] = ("prior_alpha", "prior_beta")
 
     @property
     def names(self) -> tuple[str, ...] | None:
@@ -100,6 +129,11 @@ class RewardFamily(eqx.Module):
         for name, formulas in _DEPENDENTS.items():
             if rewritten_since(cls, name).intersection(formulas):
                 setattr(cls, name, getattr(RewardFamily, name))
+        if cls.normal_rewards and has_users_method(cls, *ASSUMPTIONS):
+            raise BadType(
+                f"{cls.__name__} declares normal_rewards, which settles its assumed_divergence and "
+                "its posterior; drop either the declaration or those methods"
+            )
         is_stale = rewritten_since(cls, "sample") & {"draw_noise", "reward_from"}
         is_missing = keeps(cls, RewardFamily, "sample", "sample_and_score")
         if (is_stale or is_missing) and not keeps(cls, RewardFamily, "reward_from"):
@@ -248,9 +282,59 @@ class RewardFamily(eqx.Module):
         """KL(mean, other) in NumPy, for the asymptotic rate. None if it is not known."""
         return None
 
+    def assumed_divergence(self, mean: jax.Array, other: jax.Array) -> jax.Array:
+        """Return the divergence from `mean` to `other` that kl-UCB and IMED use, in `jax.numpy`.
+
+        It must be 0 where they are equal, and grow as `other` moves away. By default it is that of
+        the built-in called `family_name`, or else Bernoulli's if the rewards lie in [0, 1].
+        """
+        if (lender := lender_of(type(self), "assumed_divergence")) is None:
+            raise BadType(f"kl policies need {type(self).__name__}.assumed_divergence; write it")
+        return unchecked(lender, {"sigma": self.sigma}).assumed_divergence(mean, other)
+
+    def assumed_upper(self, mean: jax.Array, level: jax.Array) -> jax.Array:
+        """Return kl-UCB's index: the largest mean whose `assumed_divergence` is within `level`.
+
+        By default it is found by bisection. Write it only for speed.
+        """
+        highest = allowed_means(type(self))[1]
+        return last_within(
+            lambda other: self.assumed_divergence(mean, other) - level, mean, highest
+        )
+
+    def posterior_draws(
+        self, sums: jax.Array, counts: jax.Array, noise: Any, beliefs: Beliefs
+    ) -> jax.Array:
+        """Optional, for `Thompson`: return a draw of each arm's mean from its posterior, `[arms]`.
+
+        Any rising function of the draws will do, and infinity makes an arm go first. `noise` is an
+        `ArmNoise`. By default the posterior is borrowed, as `assumed_divergence` is.
+        """
+        raise BadType(f"Thompson sampling needs {type(self).__name__}.posterior_draws")
+
 
 #: An instance of a family.
 Bandit: TypeAlias = RewardFamily
+
+
+def built_in(name: str) -> type[Bandit]:
+    """Return the built-in family that has one of `FAMILY_NAMES`."""
+    module = importlib.import_module(f"gregret_jax.rewards.families.{name}")
+    return getattr(module, name.title().replace("_", ""))
+
+
+def lender_of(kind: type[Bandit], method: str) -> type[Bandit] | None:
+    """Return the family whose `method` policies use on rewards of this kind, or None.
+
+    That is the kind itself, or the built-in of its name, or Bernoulli for rewards in [0, 1].
+    """
+    name = kind.family_name or kind.__name__.lower()
+    # Recorded rewards beyond [0, 1] are subgaussian, so the Gaussian formulas are valid for them.
+    name = "gaussian" if name == "empirical" else name
+    lenders = [kind, built_in(name)] if name in FAMILY_NAMES else [kind]
+    if kind.support[0] >= 0 and kind.support[1] <= 1:
+        lenders.append(built_in("bernoulli"))
+    return next((x for x in lenders if not keeps(x, RewardFamily, method)), None)
 
 
 def _sample_in_two_steps(kind: type[Bandit]) -> Any:

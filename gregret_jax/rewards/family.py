@@ -18,23 +18,22 @@ from gregret_jax._support.arrays import (
     detach,
     is_traced,
 )
+from gregret_jax._support.declarations import has_users_method, owner
 from gregret_jax._support.errors import BadType, BadValue
-from gregret_jax.rewards.base import Bandit, largest_sigma
-from gregret_jax.rewards.bernoulli import Bernoulli
-from gregret_jax.rewards.beta import Beta
+from gregret_jax.options import FAMILY_NAMES
+from gregret_jax.rewards.base import (
+    ASSUMPTIONS,
+    Bandit,
+    built_in,
+    largest_sigma,
+    lender_of,
+    unchecked,
+)
 from gregret_jax.rewards.empirical import Empirical, Samples
-from gregret_jax.rewards.exponential import Exponential
-from gregret_jax.rewards.gaussian import Gaussian
-from gregret_jax.rewards.poisson import Poisson
+from gregret_jax.rewards.families.gaussian import Gaussian
 from gregret_jax.rewards.scaled import ScaledFamily, assuming
 
-FAMILIES: dict[str, type[Bandit]] = {
-    "gaussian": Gaussian,
-    "bernoulli": Bernoulli,
-    "beta": Beta,
-    "poisson": Poisson,
-    "exponential": Exponential,
-}
+FAMILIES = {name: built_in(name) for name in FAMILY_NAMES}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +64,32 @@ class Family:
             raise BadValue(f"got rewards={rewards!r}; give its sigma as a separate sigma=")
         return cls.of(cls(kind)._with(given).template())
 
+    @classmethod
+    def fixed(cls, bandit: Bandit) -> "Family":
+        """Return the bandit's family with only the parameters that are one number throughout."""
+        names = (x.name for x in lookup.parameters_of(type(bandit)) if x.metadata.get("static"))
+        values = ((name, getattr(bandit, name)) for name in names)
+        return cls(type(bandit), tuple(x for x in values if not isinstance(x[1], PerArm)))
+
+    @property
+    def has_users_assumptions(self) -> bool:
+        """Whether a user wrote a formula that it lends to policies, which then run that code."""
+        return has_users_method(self.kind, *ASSUMPTIONS)
+
+    def lender(self, method: str, sigma: Real) -> Bandit:
+        """Return the object whose `method` a policy calls, if the policy assumes this sigma."""
+        if (kind := lender_of(self.kind, method)) is None:
+            raise BadType(f"this policy needs {self.kind.__name__}.{method}; write it")
+        # Inherited formulas read only the parameters of the class that has them.
+        needed = [x.name for x in lookup.parameters_of(owner(kind, method)) if x.name != "sigma"]
+        values = {x: value for x, value in self.parameters if not isinstance(value, PerArm)}
+        if missing := [name for name in needed if name not in values]:
+            raise BadValue(
+                f"{kind.__name__}.{method} serves all arms, so {missing[0]} must be one number in "
+                "a plain field, and not per_arm or a batch"
+            )
+        return unchecked(kind, values | {"sigma": sigma})
+
     def _with(self, values: dict[str, Any]) -> "Family":
         parameters = dict(self.parameters)
         for name, value in values.items():
@@ -82,7 +107,7 @@ class Family:
         if self.samples:
             return f"empirical:{self.samples.digest}"
         values = ",".join(f"{name}={lookup.spelt(x)}" for name, x in self.parameters)
-        return lookup.name_of(self.kind, FAMILIES) + f":{values}" * bool(values)
+        return lookup.name_of(self.kind, FAMILIES) + (f":{values}" if values else "")
 
     @property
     def name(self) -> str:
@@ -112,7 +137,8 @@ class Family:
     def traits(self) -> set[str]:
         """The entries of a policy's `supported_rewards` that cover this family."""
         low, high = self.kind.support
-        return {self.name} | ({"unit"} if low >= 0 and high <= 1 else set())
+        lent = {x for x in ("assumed_divergence", "posterior_draws") if lender_of(self.kind, x)}
+        return {self.name, *lent} | ({"unit"} if low >= 0 and high <= 1 else set())
 
     def template(self) -> Bandit:
         if self.samples:

@@ -6,8 +6,8 @@ from gregret_jax._support import checks
 from gregret_jax._support.arrays import ArrayLike, array_size, as_real, namespace
 from gregret_jax._support.errors import BadValue
 from gregret_jax.rewards.base import Bandit
+from gregret_jax.rewards.families.gaussian import Gaussian
 from gregret_jax.rewards.family import Rewards, family_from_gaps
-from gregret_jax.rewards.gaussian import Gaussian
 
 __all__ = ["equal_gaps", "linear_gaps", "theorem_1_pair", "theorem_4_pair"]
 

@@ -23,7 +23,7 @@ _PILOT_DRAWS = 1024
 _BLUR = 1e-4
 
 
-class Pilot:
+class InstancePrior:
     """What fixed draws show of a prior. It holds for all runs, so it gives away no instance."""
 
     def __init__(self, prior: DrawBandit) -> None:
@@ -51,9 +51,11 @@ class Pilot:
             return assuming(_drawn(self._prior, keys), self.sigma)
 
 
-def instances_of(given: Any) -> Bandit | Pilot:
+def instances_of(given: Any) -> Bandit | InstancePrior:
     """For an argument that is a bandit or a prior."""
-    return Pilot(given) if callable(given) and not isinstance(given, Bandit | type) else given
+    return (
+        InstancePrior(given) if callable(given) and not isinstance(given, Bandit | type) else given
+    )
 
 
 def _size(values: Array) -> Array:

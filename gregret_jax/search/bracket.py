@@ -1,120 +1,92 @@
 """The certificates round a search's result, and the check that it lies between them."""
 
 import contextlib
-import dataclasses
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from gregret_jax._support.background import in_background
 from gregret_jax._support.errors import NotApplicable
-from gregret_jax.bounds.certified.certificate import Certificate, Prior
+from gregret_jax.bounds.certified.certificate import Certificate
 from gregret_jax.bounds.certified.confidence import lower_limit
 from gregret_jax.bounds.certified.lower import lower_certificate
 from gregret_jax.bounds.certified.upper import upper_certificate
 from gregret_jax.evaluator import Report
-from gregret_jax.exact.computed import RTOL
-from gregret_jax.objectives.base import Loss, objective_of
+from gregret_jax.exact.base import RTOL
+from gregret_jax.objectives.base import Loss
 from gregret_jax.policies import Policy
 from gregret_jax.problem import Problem
-from gregret_jax.search.result import WorstCase
-from gregret_jax.search.space import Candidate
 
 _CONFIDENCE = 0.999
-# When a result contradicts a certificate: the chance of a false alarm above the upper one, and the
-# standard errors and runs needed below the lower one.
-_FALSE_ALARM, _STANDARD_ERRORS, _FEWEST_RUNS = 1e-9, 6, 256
-_SHORT_NOTE = (
-    "The search has missed the worst instance, since every policy has one that costs more; use "
-    "other starts, or another order of the arms."
+# A result contradicts an upper certificate if chance alone would put it so high this seldom.
+_FALSE_ALARM = 1e-9
+# Where that chance cannot be bounded, it must be this many errors out, from at least so many runs.
+_STANDARD_ERRORS, _FEWEST_RUNS = 6, 256
+MISSED = (
+    "it has missed the worst instance, since every policy has one that costs more; use other "
+    "starts, or another order of the arms"
 )
 
 
-def start_certifying(
-    policy: Policy, g: Loss, problem: Problem, key: jax.Array
-) -> Callable[[WorstCase], WorstCase]:
-    """Start on both bounds in a thread. The result waits for them, and adds them."""
+class Proofs(NamedTuple):
+    """The certificates of a worst case, where they were asked for and apply."""
 
-    def upper() -> dict[str, Any]:
-        try:
-            return {"upper_certificate": upper_certificate(policy, g, problem, key, _CONFIDENCE)}
-        except NotApplicable as reason:
-            return {"notes": (f"No upper bound is certified: {reason}.",)}
-
-    def lower() -> Certificate | None:
-        with contextlib.suppress(NotApplicable):
-            if not policy.full_information:
-                return lower_certificate(g, problem, key, _CONFIDENCE)
-        return None
-
-    proving = in_background(lambda: {"lower_certificate": lower(), **upper()})
-
-    def added(worst: WorstCase) -> WorstCase:
-        found: dict[str, Any] = proving.result()
-        return dataclasses.replace(worst, **found | {"notes": worst.notes + found.get("notes", ())})
-
-    return added
+    lower: Certificate | None = None
+    upper: Certificate | None = None
+    notes: tuple[str, ...] = ()
 
 
-def checked(
-    conclude: Callable[[list[Candidate]], tuple[WorstCase, Report]],
-    problem: Problem,
-    may_move: bool,
-) -> WorstCase:
-    """What a search concludes, after any further rivals that its lower certificate calls for."""
-    worst, report = conclude([])
-    if may_move and (lower := worst.lower_certificate) and _falls_short(worst):
-        # At least one of the prior's instances costs as much as the lower bound, so try those.
-        worst, report = conclude(_instances_of(lower.prior, problem) if lower.prior else [])
-        if _falls_short(worst):
-            raise _contradiction(worst, "below", lower)
-    check_upper(worst, report)
-    if not _falls_short(worst):
-        return worst
-    return dataclasses.replace(worst, settled=False, notes=(*worst.notes, _SHORT_NOTE))
+def proofs_of(policy: Policy, g: Loss, problem: Problem, key: jax.Array) -> Proofs:
+    lower = None
+    with contextlib.suppress(NotApplicable):
+        if not policy.full_information:
+            lower = lower_certificate(g, problem, key, _CONFIDENCE)
+    try:
+        return Proofs(lower, upper_certificate(policy, g, problem, key, _CONFIDENCE))
+    except NotApplicable as reason:
+        return Proofs(lower, None, (f"No upper bound is certified: {reason}.",))
 
 
-def check_upper(worst: WorstCase, report: Report) -> None:
+def _margin(report: Report) -> float:
+    """Return how far the true regret can surely be taken to lie from the reported one."""
+    if report.is_computed:
+        return _STANDARD_ERRORS * report.stderr + RTOL * abs(report.regret)
+    is_sure = len(report.samples) >= _FEWEST_RUNS and not report.dominated
+    return _STANDARD_ERRORS * report.stderr if is_sure else np.inf
+
+
+def check_upper(report: Report, upper: Certificate, is_a_mean: bool) -> None:
     """Raise if the result is significantly above its certificate, whatever the objective."""
-    upper, outcomes = worst.upper_certificate, report.outcomes
-    if upper is None or worst.regret <= upper.value:
+    if report.regret <= upper.value:
         return
-    if not outcomes.size:
-        least = worst.regret * (1 - RTOL)
-    elif (outcomes >= 0).all() and objective_of(worst.g).is_a_mean:
-        least = lower_limit(outcomes, _FALSE_ALARM)
-    else:
-        is_sure = len(outcomes) >= _FEWEST_RUNS and not worst.dominated
-        least = worst.regret - _STANDARD_ERRORS * worst.stderr if is_sure else -np.inf
+    least = report.regret - _margin(report)
+    if is_a_mean and not report.is_computed and (report.outcomes >= 0).all():
+        least = lower_limit(report.outcomes, _FALSE_ALARM)
     if least > upper.value * (1 + 1e-5):
-        raise _contradiction(worst, "above", upper)
+        raise _contradiction(report, "above", upper)
 
 
-def _falls_short(worst: WorstCase) -> bool:
-    if worst.certified_lower is None or worst.dominated or 0 < worst.final_runs < _FEWEST_RUNS:
-        return False
-    # A computed search can stop this far below its peak.
-    slack = 0 if worst.final_runs else RTOL * worst.certified_lower
-    return worst.regret + _STANDARD_ERRORS * worst.stderr + slack < worst.certified_lower
+def falls_short(report: Report, lower: Certificate) -> bool:
+    """Return whether the result is significantly below what every policy must lose somewhere."""
+    return report.regret + _margin(report) < lower.value
 
 
-def _instances_of(prior: Prior, problem: Problem) -> list[Candidate]:
-    """The prior's instances, for a policy that treats all arms alike."""
-    instances = []
-    for means in prior.means[:2]:
-        gaps = np.sort(means.max() - means)[1:]
-        room = problem.span - gaps[-1]
-        height = (means.min() - problem.mean_range[0]) / room if room > 0 else 1.0
-        # Rounded, to undo the subtraction's error at a jump of g.
-        instances.append(Candidate((), float(height)).with_gaps([float(f"{x:.12g}") for x in gaps]))
-    return instances
+def check_lower(report: Report, lower: Certificate) -> None:
+    if falls_short(report, lower):
+        raise _contradiction(report, "below", lower)
 
 
-def _contradiction(worst: WorstCase, side: str, certificate: Certificate) -> RuntimeError:
+def starts_from(lower: Certificate, found_gaps: Any, count: int) -> np.ndarray:
+    """Return `count` rows of gaps: those of the prior behind the bound, and those found."""
+    means: Any = [] if lower.prior is None else lower.prior.means[:2]
+    # Rounded, to undo the subtraction's error at a jump of g.
+    rows: Any = [[float(f"{x:.12g}") for x in row.max() - row] for row in means] + [found_gaps]
+    return np.resize(np.sort(rows)[:, 1:], (count, len(found_gaps) - 1))
+
+
+def _contradiction(report: Report, side: str, certificate: Certificate) -> RuntimeError:
     return RuntimeError(
-        f"internal error: the regret found, {worst.regret:.6g} +- {worst.stderr:.2g}, is {side} "
+        f"internal error: the regret found, {report.regret:.6g} +- {report.stderr:.2g}, is {side} "
         f"the certified {certificate.value:.6g} ({certificate.method}). For a policy of your own, "
         "run check_policy on what it declares; otherwise report this. certify=False skips it"
     )

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -12,6 +13,7 @@ from scipy import special
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax._support.settings import on_the_host
 from gregret_jax.evaluator import Slopes
+from gregret_jax.options import SearchOptions
 from gregret_jax.search.finish import pool
 from gregret_jax.search.space import MARGIN, Candidate, Space, in_order
 
@@ -74,18 +76,29 @@ class Ascent:
         return self._point
 
 
+class Climbs(NamedTuple):
+    #: Where each climb ended, averaged over its last quarter.
+    ends: list[Candidate]
+    #: The point of each climb that had the largest estimate.
+    highest: list[Candidate]
+    history: History
+
+
 def climb(
     space: Space,
     starts: Sequence[Candidate],
-    optimizer: optax.GradientTransformation,
-    steps: int,
-    progress: Callable[[float], object],
-) -> tuple[list[Candidate], History]:
-    """Where each climb ends, averaged over its last quarter, and the whole path.
+    options: SearchOptions,
+    progress: Callable[[float], object] = lambda fraction: None,
+) -> Climbs:
+    """Climb from each start by gradient ascent, with every gap kept in its own piece of g.
 
-    A gap stays in its piece of g. The `batched` optimiser sees the gradient of -log(regret) in the
-    log-gaps and the height's logit, so its step size does not depend on the size of the problem.
+    The optimizer sees the gradient of -log(regret) in the log-gaps and the height's logit, so its
+    step size does not depend on the size of the problem.
     """
+    steps = options.steps
+    optimizer = (
+        default_optimizer(steps) if options.optimizer is None else batched(options.optimizer)
+    )
     low, high = space.pieces.around(np.array([start.gaps for start in starts]))
     edge = np.full((len(starts), 1), special.logit(1 - MARGIN))
     least, most = np.hstack([np.log(low), -edge]), np.hstack([np.log(high), edge])
@@ -117,7 +130,8 @@ def climb(
         points.append(point)
         progress((step + 1) / steps)
     history = History(np.array(regrets), *map(np.array, zip(*map(space.arrays, path), strict=True)))
-    return instances_at(np.mean(points[-max(steps // 4, 1) :], axis=0)), history
+    highest = [path[step][i] for i, step in enumerate(history.regret.argmax(axis=0))]
+    return Climbs(instances_at(np.mean(points[-max(steps // 4, 1) :], axis=0)), highest, history)
 
 
 def _falls(space: Space, instances: list[Candidate]) -> np.ndarray:

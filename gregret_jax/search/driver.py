@@ -1,207 +1,258 @@
-"""`worst_case`: check the request, search by the formula or by runs, and add the bounds."""
+"""`worst_case`, and the steps of its `Search`: find an instance, measure it, and add the bounds."""
 
-import itertools
-from collections.abc import Callable
+import concurrent.futures
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, Self, TypeVar
 
 import jax
 import numpy as np
-import optax
 
 from gregret_jax._support import checks
-from gregret_jax._support.arrays import ArrayLike, as_real, is_staging, is_traced
-from gregret_jax._support.errors import BadType, BadValue
+from gregret_jax._support.arrays import as_real, is_staging, is_traced
+from gregret_jax._support.background import in_background
+from gregret_jax._support.errors import BadType, BadValue, NotApplicable
 from gregret_jax._support.settings import long_call, usual_settings
-from gregret_jax.bounds.catalogue import verdicts_on
-from gregret_jax.engines.choice import checked_horizon
-from gregret_jax.engines.trust import false_declaration
-from gregret_jax.estimation.ahead import compiling_ahead
-from gregret_jax.estimation.declarations import symmetry_fault
-from gregret_jax.estimation.effort import Effort
+from gregret_jax.engines.choice import ENGINES, checked_horizon
+from gregret_jax.estimation.declarations import check_declarations
+from gregret_jax.estimation.effort import Effort, Progress
+from gregret_jax.estimation.limits import runs_within_limit
+from gregret_jax.estimation.measuring import reported
 from gregret_jax.estimation.paired import paired_noise
-from gregret_jax.estimation.play import play, runs_within_limit
+from gregret_jax.estimation.play import play
 from gregret_jax.estimation.runs import Runs
-from gregret_jax.estimation.surface import first_samplers
-from gregret_jax.evaluator import Evaluator
-from gregret_jax.exact.evaluator import ROUGH
+from gregret_jax.estimation.sampler import Sampler
+from gregret_jax.evaluator import EXACT
+from gregret_jax.exact.evaluator import ROUGH, Computed
 from gregret_jax.objectives.base import Loss, objective_of, require_free_at_zero
-from gregret_jax.policies.base import Policy, check_support, require_single, user_declares
-from gregret_jax.policies.declarations import shift_fault
+from gregret_jax.options import (
+    FINAL_RUNS,
+    WORST_CASE,
+    ProblemOptions,
+    SearchOptions,
+    record_of,
+    takes,
+)
+from gregret_jax.policies.base import Policy, check_support, require_single
 from gregret_jax.problem import Problem
-from gregret_jax.rewards import Rewards
+from gregret_jax.rewards import Bandit
 from gregret_jax.rewards.base import require_likelihood
-from gregret_jax.rewards.laws import law_fault
-from gregret_jax.search import bracket, exact, sampled
-from gregret_jax.search.budget import FINAL_RUNS, MAX_STARTS, MAX_STEPS, Budget
-from gregret_jax.search.climb import batched, default_optimizer
+from gregret_jax.search import bracket, computed, sampled
+from gregret_jax.search.climb import batched
+from gregret_jax.search.finding import Finding
 from gregret_jax.search.pieces import Pieces
-from gregret_jax.search.result import Finding, WorstCase
-from gregret_jax.search.space import Space
+from gregret_jax.search.result import WorstCase
+
+_Result = TypeVar("_Result")
+# The usual share of a sampled search's time that goes on finding the instance.
+_FINDING_SHARE = 0.75
 
 
 @long_call("searching")
+@takes(WORST_CASE)
 def worst_case(
-    policy: Policy,
-    g: Loss,
-    *,
-    arms: int,
-    horizon: int,
-    key: jax.Array,
-    sigma: float | None = None,
-    rewards: Rewards = "gaussian",
-    gap_range: tuple[float, float] | None = None,
-    mean_range: tuple[float, float] | None = None,
-    starts: int | ArrayLike = 4,
-    optimizer: optax.GradientTransformation | None = None,
-    steps: int = 50,
-    runs: int = 256,
-    final_runs: int | None = None,
-    engine: str = "auto",
-    progress: Callable[[float], None] | None = None,
-    certify: bool = True,
-    against: Policy | None = None,
+    policy: Policy, g: Loss, *, key: jax.Array, progress: Progress | None = None, **options: Any
 ) -> WorstCase:
     """Search the instances with means in a range for the one on which `policy` loses most.
 
     Args:
-        sigma: the noise of Gaussian arms; 1 by default.
-        rewards: a family's name, such as "bernoulli" or "beta:concentration=2", or its class.
-        gap_range: the least and greatest gap of any arm but the best. By default, all that fit.
-        mean_range: the least and greatest mean; (0, 1) by default.
-        starts: how many climbs to make, or their first gaps as an array `[starts, arms - 1]`.
-        optimizer: any optax transformation. It is given the gradient of -log(regret) in the
-            log-gaps. The default is Adam with a cosine schedule.
-        steps: gradient steps of each climb.
-        runs: the least number of effective runs behind each gradient. Earlier runs are reweighted
-            to count among them. The other stages scale with it too.
-        final_runs: runs behind the reported regret. By default, as many as give the error of
-            128 times `runs` plain ones, or fewer if they are very costly.
-        engine: "exact" computes the regret, as `exact_regret` does, and plays no runs. "auto" takes
-            it where it applies, unless `final_runs` is given. Otherwise it is as in `simulate`, and
-            "auto" chooses anew for each batch of instances.
         progress: called now and then with the fraction done.
-        certify: whether to add `certified_lower` and `certified_upper`.
-        against: a rival. The search is then for the instance on which `policy` loses most beyond
-            what the rival does, and `regret` is that excess. No bound is proved for it.
+        options: `arms`, `horizon`, and any other [option of the search](../search.md#options).
     """
-    problem = Problem.checked(
-        arms,
-        checked_horizon(horizon, exact.sampling_engine(engine)),
-        sigma,
-        rewards,
-        gap_range,
-        mean_range,
-    )
-    budget = Budget(runs, steps, starts, final_runs, optimizer, certify)
-    return search(policy, g, problem, budget, key, engine, progress, against=against)
+    return Search.asked(policy, g, options).run(key, progress)
 
 
-@usual_settings()
-def search(
-    policy: Policy,
-    g: Loss,
-    problem: Problem,
-    budget: Budget,
-    key: jax.Array,
-    engine: str,
-    progress: Callable[[float], None] | None,
-    simulator: Callable[..., Runs] = play,
-    against: Policy | None = None,
-) -> WorstCase:
-    """`simulator` stands in for `play`, as a sweep's journal does."""
-    if not isinstance(against, Policy | None):
-        raise BadType(f"against must be a policy such as gr.MOSS(), got {against!r}")
-    policies = [policy] if against is None else [policy, against]
-    if is_traced(policies, key) or is_staging():
-        raise BadType("worst_case cannot be traced; call it outside jit, vmap and grad")
-    for each in policies:
-        require_single(each, "worst_case")
-        check_support(each, problem.family)
-        each.check_size(problem.arms, problem.horizon)
-    steps = checks.whole_number("steps", budget.steps, 1, MAX_STEPS)
-    runs = runs_within_limit("runs", budget.runs, 2, problem.arms, FINAL_RUNS)
-    final_runs = FINAL_RUNS * runs if budget.final_runs is None else budget.final_runs
-    final_runs = runs_within_limit("final_runs", final_runs, 2, problem.arms)
-    checks.one_key(key)
-    optimizer = default_optimizer(steps) if budget.optimizer is None else batched(budget.optimizer)
-    require_likelihood(problem.family.kind)
-    require_free_at_zero(g, problem.horizon, problem.gap_range[1])
-    objective = objective_of(g)
-    steering = objective.profile(problem.horizon, problem.gap_range[1])
-    pieces = Pieces(steering, *problem.gap_range, scale=problem.scale)
-    starts = _checked_starts(budget.starts, pieces, problem)
-    # Starts or an optimizer of the user's own decide where the search goes.
-    is_free = not np.ndim(starts) and budget.optimizer is None
-    budget = budget._replace(runs=runs, steps=steps, starts=starts, optimizer=optimizer)
-    is_computed = all(exact.is_computed(each, g, problem, budget, engine) for each in policies)
-    for each in () if is_computed else policies:
-        _check_declarations(each, problem)
-    bounds = verdicts_on(policy, g, problem) if against is None else ()
-    if progress is not None:
-        progress(0.0)
-    certifies = budget.certify and against is None
-    certified = bracket.start_certifying(policy, g, problem, key) if certifies else None
+def sampling_engine(engine: str) -> str:
+    """Return the engine for any runs, given a search's own, which may also be "exact"."""
+    name = checks.one_of("engine", engine, ["auto", EXACT, *ENGINES])
+    return "auto" if name == EXACT else name
 
-    def concluded(finding: Finding) -> WorstCase:
-        can_tie = problem.gap_range[0] == 0 and (objective.is_a_mean or against is not None)
-        if finding.report.regret < 0 and can_tie:
-            # The searches try only positive gaps. If all of those cost less than 0, equal means are
-            # the worst case.
-            tied = problem.bandit(np.zeros(problem.arms), problem.best_mean(0.0, 1.0))
-            report = finding.report._replace(regret=0.0, stderr=0.0, dominated=False)
-            finding = finding._replace(bandit=tied, report=report, limits=[])
-        result = finding.as_worst_case(policy, g, problem, bounds, against)
-        return certified(result) if certified else result
 
-    def computed(evaluator: Evaluator) -> WorstCase:
-        report = progress or (lambda done: None)
-        return exact.find(
-            Space(evaluator, pieces, problem), key, budget, is_free, concluded, report
+def is_exact(engine: str) -> bool:
+    return checks.one_of("engine", engine, ["auto", EXACT, *ENGINES]) == EXACT
+
+
+@dataclasses.dataclass(frozen=True)
+class Search:
+    """The search for one policy's worst instance."""
+
+    policy: Policy
+    g: Loss
+    problem: Problem
+    options: SearchOptions
+    #: The reported regret is as accurate as this many times `runs` plain runs.
+    accuracy: int = FINAL_RUNS
+    #: Stands in for `play`, as a sweep's journal does.
+    simulator: Callable[..., Runs] = play
+
+    @classmethod
+    def asked(
+        cls, policy: Policy, g: Loss, keywords: Mapping[str, Any], accuracy: int = FINAL_RUNS
+    ) -> Self:
+        """Return the checked search that the keywords of `worst_case` ask for."""
+        given, options = record_of(ProblemOptions, keywords), record_of(SearchOptions, keywords)
+        checked_horizon(given.horizon, sampling_engine(options.engine))
+        search = cls(policy, g, Problem.checked(**vars(given)), options, accuracy)
+        search.check()
+        return search
+
+    def of(self, policy: Policy, **changes: Any) -> Self:
+        """Return the same search for another policy, with these changes to the options."""
+        options = dataclasses.replace(self.options, **changes)
+        return dataclasses.replace(self, policy=policy, options=options)
+
+    @property
+    def policies(self) -> list[Policy]:
+        """The policy, and then any rival."""
+        return (
+            [self.policy] if self.options.against is None else [self.policy, self.options.against]
         )
 
-    fineness = 1 if budget.settle or budget.is_reported else ROUGH
-    result = (
-        exact.by_formula(computed, policy, g, problem, engine, fineness, against)
-        if is_computed
-        else None
-    )
-    if result is None:
-        effort = Effort(progress)
-        noise = "round" if against is None else paired_noise(engine, problem.horizon)
-        sampling = key, engine, runs, simulator, effort.spend, noise
-        space = sampled.space_of(policies, objective, pieces, problem, *sampling)
-        first = (first_samplers(each, objective, problem, engine, noise) for each in policies)
-        with compiling_ahead(itertools.chain(*first)):
-            wants_hints = is_free and budget.settle and against is None
-            hints = exact.hints(policy, g, pieces, problem, key) if wants_hints else []
-            result = sampled.find(space, effort, budget, final_runs, hints, is_free, concluded)
-    if progress is not None:
-        progress(1.0)
-    return result
+    def check(self) -> None:
+        """Raise if the parts of the search do not fit together."""
+        problem, options = self.problem, self.options
+        if not isinstance(options.against, Policy | None):
+            raise BadType(f"against must be a policy such as gr.MOSS(), got {options.against!r}")
+        if is_traced(self.policies) or is_staging():
+            raise BadType("a search cannot be traced; call it outside jit, vmap and grad")
+        for each in self.policies:
+            require_single(each, "a search")
+            check_support(each, problem.family)
+            each.check_size(problem.arms, problem.horizon)
+        runs_within_limit("runs", options.runs, 2, problem.arms, self.accuracy)
+        if options.final_runs is not None:
+            runs_within_limit("final_runs", options.final_runs, 2, problem.arms)
+            if is_exact(options.engine):
+                raise BadValue("the exact engine plays no runs; leave out final_runs")
+        if options.optimizer is not None:
+            batched(options.optimizer)
+        require_likelihood(problem.family.kind)
+        require_free_at_zero(self.g, problem.horizon, problem.gap_range[1])
 
+    @usual_settings()
+    def run(self, key: jax.Array, progress: Progress | None = None) -> WorstCase:
+        """Return the worst case: found, measured afresh, and set against the bounds."""
+        checks.one_key(key)
+        effort, proofs = Effort(progress, 1), self.start_certifying(key)
+        found = self.find(key, effort.spend(_FINDING_SHARE))
+        found = self.measured(found, key, effort.spend(1 - _FINDING_SHARE))
+        lower = proofs.result().lower
+        if lower and bracket.falls_short(found.report, lower) and self._looks_everywhere:
+            # One of the least favourable prior's instances costs at least the lower bound.
+            again = self.of(
+                self.policy,
+                starts=bracket.starts_from(lower, found.bandit.gaps, self.options.starts),
+            )
+            found = self.measured(again.find(key), key)
+            bracket.check_lower(found.report, lower)
+        effort.finish()
+        return self.concluded(found, proofs.result())
 
-def _check_declarations(policy: Policy, problem: Problem) -> None:
-    """Raise if a user's declaration is false, since it would hide instances from the search."""
-    is_normal = problem.family.kind.normal_rewards
-    fault = law_fault(problem.examples) if is_normal else None
-    if is_normal and policy.shift_invariant and user_declares(policy, "shift_invariant"):
-        fault = fault or shift_fault(policy, problem)
-    if policy.symmetric and user_declares(policy, "symmetric"):
-        fault = fault or symmetry_fault(policy, problem)
-    if fault:
-        raise false_declaration(fault)
+    @property
+    def _looks_everywhere(self) -> bool:
+        """Whether a result below a lower bound must be a fault, and not a miss of the user's."""
+        return not (self.options.only_climbs or sampled.order_matters(self.policies, self.g))
 
+    def start_certifying(self, key: jax.Array) -> concurrent.futures.Future[bracket.Proofs]:
+        """Start to prove the bounds in another thread, if the options ask for any."""
+        if not self.options.certify or self.options.against is not None:
+            return in_background(bracket.Proofs)
+        return in_background(bracket.proofs_of, self.policy, self.g, self.problem, key)
 
-def _checked_starts(starts: int | ArrayLike, pieces: Pieces, problem: Problem) -> int | np.ndarray:
-    if not np.ndim(starts):
-        return checks.whole_number("starts", starts, 1, MAX_STARTS)
-    gaps = np.sort(np.atleast_2d(as_real("starts", starts)))
-    if gaps.ndim == 2 and gaps.shape[1] == problem.arms and not gaps[:, 0].any():
-        gaps = gaps[:, 1:]
-    if gaps.ndim != 2 or gaps.shape[1] != problem.arms - 1 or not len(gaps):
-        raise BadValue(
-            f"starts must be a count or rows of {problem.arms - 1} gaps, got shape {gaps.shape}"
+    def by_formula(
+        self, work: Callable[[list[Computed]], _Result], fineness: float = 1
+    ) -> _Result | None:
+        """Return what `work` makes of each policy's formula, or None if runs must be played."""
+        if sampling_engine(self.options.engine) != "auto" or self.options.final_runs is not None:
+            return None
+        try:
+            return work([Computed(each, self.g, self.problem, fineness) for each in self.policies])
+        except NotApplicable as reason:
+            if is_exact(self.options.engine):
+                raise BadValue(f'the exact engine does not apply: {reason}; use "auto"') from None
+            return None
+
+    @functools.cached_property
+    def pieces(self) -> Pieces:
+        low, high = self.problem.gap_range
+        profile = objective_of(self.g).profile(self.problem.horizon, high)
+        return Pieces(profile, low, high, self.problem.scale)
+
+    @usual_settings()
+    def find(
+        self, key: jax.Array, progress: Progress | None = None, is_rough: bool = False
+    ) -> Finding:
+        """Return the costliest instance found. A rough search does not confirm it as a peak.
+
+        Unless it was computed, its regret is the estimate that chose it, and is not to be reported.
+        """
+        given = self.pieces, self.problem, self._with_checked_starts(), key, progress
+        found = self.by_formula(lambda x: computed.find(x, *given), ROUGH if is_rough else 1)
+        if found is not None:
+            return found
+        for each in self.policies:
+            check_declarations(each, self.problem)
+        return sampled.find(self._samplers(self.problem.examples), *given, is_rough)
+
+    def _samplers(self, bandit: Bandit, is_paired: bool = False) -> list[Sampler]:
+        engine, horizon = sampling_engine(self.options.engine), self.problem.horizon
+        is_paired = is_paired or self.options.against is not None
+        noise = paired_noise(engine, horizon) if is_paired else "round"
+        objectives = (objective_of(self.g),)
+        return [
+            Sampler(each, bandit, horizon, engine, objectives, noise, simulator=self.simulator)
+            for each in self.policies
+        ]
+
+    def _with_checked_starts(self) -> SearchOptions:
+        """Return the options, with any given starts as sorted rows of gaps inside g's pieces."""
+        if not self.options.has_given_starts:
+            return self.options
+        arms, (low, high) = self.problem.arms, self.problem.gap_range
+        gaps = np.sort(np.atleast_2d(as_real("starts", self.options.starts)))
+        if gaps.ndim == 2 and gaps.shape[1] == arms and not gaps[:, 0].any():
+            gaps = gaps[:, 1:]
+        if gaps.ndim != 2 or gaps.shape[1] != arms - 1 or not len(gaps):
+            raise BadValue(
+                f"starts must be a count or rows of {arms - 1} gaps, got shape {gaps.shape}"
+            )
+        WORST_CASE["starts"].checked("starts", len(gaps))
+        checks.require(
+            "starts", gaps, lambda x: (x >= low) & (x <= high), f"in [{low:g}, {high:g}]"
         )
-    checks.whole_number("starts", len(gaps), 1, MAX_STARTS)
-    low, high = problem.gap_range
-    checks.require("starts", gaps, lambda x: (x >= low) & (x <= high), f"in [{low:g}, {high:g}]")
-    return pieces.clip(gaps)
+        return dataclasses.replace(self.options, starts=self.pieces.clip(gaps))
+
+    def measured(
+        self,
+        found: Finding,
+        key: jax.Array,
+        progress: Progress | None = None,
+        is_paired: bool = False,
+    ) -> Finding:
+        """Return the finding with a regret that can be reported: computed, or from fresh runs.
+
+        Searches that are measured with one key and `is_paired` meet the same noise.
+        """
+        options, problem, report = self.options, self.problem, found.report
+        if not report.is_computed:
+            runs = options.final_runs or self.accuracy * options.runs
+            samplers = self._samplers(found.bandit, is_paired)
+            report = reported(samplers, key, runs, options.final_runs is not None, progress)
+        can_tie = objective_of(self.g).is_a_mean or options.against is not None
+        if report.regret >= 0 or problem.gap_range[0] > 0 or not can_tie:
+            return found._replace(report=report)
+        # A search tries only positive gaps. If those all cost less than 0, equal means are worst.
+        tied = problem.bandit(np.zeros(problem.arms), problem.best_mean(0.0, 1.0))
+        free = report._replace(regret=0.0, stderr=0.0, dominated=False, samples=0 * report.samples)
+        return found._replace(bandit=tied, report=free)
+
+    def concluded(self, found: Finding, proofs: bracket.Proofs) -> WorstCase:
+        """Return the result of a `measured` finding, after a check against its certificates."""
+        if proofs.upper:
+            bracket.check_upper(found.report, proofs.upper, objective_of(self.g).is_a_mean)
+        if proofs.lower and bracket.falls_short(found.report, proofs.lower):
+            found = found._replace(doubt=bracket.MISSED)
+        return found.as_worst_case(
+            self.policy, self.options.against, self.g, self.problem, self.pieces, proofs
+        )

@@ -4,8 +4,6 @@ import dataclasses
 
 import numpy as np
 
-from gregret_jax.objectives.survey import evaluate
-from gregret_jax.search.pieces import Pieces
 from gregret_jax.search.space import Candidate, Space
 
 # Gaps within this ratio of each other are merged, since noise in the gradient can part equal ones.
@@ -69,14 +67,3 @@ def pool(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Each value replaced by the mean of its group."""
     labels = np.unique(groups, return_inverse=True)[1]
     return (np.bincount(labels, values) / np.bincount(labels))[labels]
-
-
-def approached_limits(pieces: Pieces, gaps: np.ndarray, pulls: np.ndarray) -> list[float]:
-    """The gaps that the winner presses towards but may not have, since g is lower there."""
-    gaps = pieces.snap(gaps)
-    costs = evaluate(pieces.g, gaps) * pulls
-    return sorted(
-        limit
-        for end, limit in pieces.limits.items()
-        if abs(costs[gaps == end].sum()) > 0.01 * np.abs(costs).sum()
-    )

@@ -1,103 +1,104 @@
-"""Moves that need costs without noise: following up a response, and placing each level closely.
-
-An instance here is the ascending gaps of all arms but the best.
-"""
+"""Moves that need costs without noise: following up a best response, and placing each level."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from gregret_jax.evaluator import Costs
 from gregret_jax.search.finish import pool
 from gregret_jax.search.responses import WORTH, Responses
 from gregret_jax.search.space import Candidate, Space
 
-# A move changes the logarithm of a gap by this much, or by less where there is little noise.
+# A level's logarithm is nudged by this much, or by less where there is little noise.
 _NUDGE = 0.05
+# The heights that are tried lie this far above and below the present one.
+_HEIGHT_STEPS = 0.1, 0.03, 0.01
 _MOST_ROUNDS, _MOST_LEVELS = 12, 8
 # A move that lowers the regret by less than this share is still explored further.
 _PROMISING = 0.01
 
 
-def candidates(instances: Iterable[np.ndarray]) -> list[Candidate]:
-    return [Candidate(tuple(gaps.tolist())) for gaps in instances]
-
-
 class Moves:
+    """Improves instances whose gaps are in ascending order, on an evaluator that has no noise."""
+
     def __init__(self, space: Space) -> None:
         self._space, self._pieces, self._responses = space, space.pieces, Responses(space)
 
-    def costs(self, instances: Sequence[np.ndarray]) -> Costs:
-        return self._space.costs(candidates(instances))
+    def costliest(self, instances: Sequence[Candidate], margin: float = 0.0) -> Candidate:
+        """Return the first instance, unless another costs more by the share `margin`."""
+        costs = self._space.costs(instances)
+        handicaps = np.append(0, margin * costs.scale[1:])
+        return instances[(costs.regret - handicaps).argmax()]
 
-    def costliest(self, instances: Sequence[np.ndarray], margin: float = 0.0) -> np.ndarray:
-        """The first, unless another costs more by this share."""
-        costs = self.costs(instances)
-        return instances[
-            (costs.regret - margin * costs.scale * (np.arange(len(instances)) > 0)).argmax()
-        ]
-
-    def starts(self, count: int, random: np.random.Generator) -> list[np.ndarray]:
-        """Each peak of the equal gaps, and then random instances with two levels."""
+    def starts(self, count: int, random: np.random.Generator) -> list[Candidate]:
+        """Return each peak of the equal gaps, then random two-level instances up to `count`."""
         worse, pieces = self._space.problem.arms - 1, self._pieces
-        found = [np.full(worse, gap) for gap in self._responses.peaks(Candidate(()), worse)]
+        found = [
+            placement.with_gaps([gap] * worse)
+            for placement in self._space.placements()
+            for gap in self._responses.peaks(placement, worse)
+        ]
         span = np.log([max(pieces.scale / 3, pieces.grid[0]), pieces.grid[-1]])
         while len(found) < count:
-            levels = pieces.clip(np.exp(random.uniform(span.min(), span.max(), 2)))
-            found.append(
-                np.sort(levels[1 * (np.arange(worse) < random.integers(1, max(worse, 2)))])
-            )
+            first, second = pieces.clip(np.exp(random.uniform(span.min(), span.max(), 2)))
+            is_second = np.arange(worse) < random.integers(1, max(worse, 2))
+            found.append(found[0].with_gaps(np.sort(np.where(is_second, second, first))))
         return found
 
-    def improved(self, gaps: np.ndarray) -> np.ndarray:
-        """After moves, until none gains."""
-        gaps = self.adjusted(gaps)
+    def improved(self, instance: Candidate) -> Candidate:
+        """Return the instance after moves, until none gains."""
+        instance = self.adjusted(instance)
         for _ in range(_MOST_ROUNDS):
-            if (moved := self.best_move(gaps)) is gaps:
+            if (moved := self.best_move(instance)) is instance:
                 break
-            gaps = moved
-        return gaps
+            instance = moved
+        return instance
 
-    def best_move(self, gaps: np.ndarray) -> np.ndarray:
-        """`gaps` itself if none gains. A move of several arms may need the levels to shift too."""
-        moved = self._responses.moved(*candidates([gaps]))
-        if not (field := [np.array(each.gaps) for each in moved]):
-            return gaps
-        costs = self.costs([gaps, *field])
+    def best_move(self, instance: Candidate) -> Candidate:
+        """Return the best result of moving some arms to other gaps, or else `instance` itself."""
+        if not (field := list(self._responses.moved(instance))):
+            return instance
+        costs = self._space.costs([instance, *field])
         gains = costs.behind(0)[0][1:] / costs.scale[0]
         leaders = [field[i] for i in np.argsort(-gains)[:2] if gains[i] > -_PROMISING]
-        return self.costliest([gaps, *map(self.adjusted, leaders)], WORTH / len(gaps))
+        # A move of several arms may gain only once the levels have shifted too.
+        return self.costliest([instance, *map(self.adjusted, leaders)], WORTH / len(instance.gaps))
 
-    def adjusted(self, gaps: np.ndarray) -> np.ndarray:
-        """Each level in turn goes to the top of a parabola through its neighbours, or to a kink."""
+    def adjusted(self, instance: Candidate) -> Candidate:
+        """Return the instance with each level, and the height, at its nearest peak."""
         for _ in range(_MOST_ROUNDS):
-            before = gaps
-            for level in np.unique(gaps)[:_MOST_LEVELS]:
-
-                def scaled(
-                    factor: float, gaps: np.ndarray = gaps, level: float = level
-                ) -> np.ndarray:
-                    return self._pieces.scaled(gaps, np.where(gaps == level, factor, 1.0))
-
-                smooth = self._responses.smooth_within(gaps, self.costs([gaps]).pulls[0, 1:])
-                nudge = math.exp(smooth[gaps == level].min(initial=3 * _NUDGE) / 3)
-                field = [gaps, scaled(1 / nudge), scaled(nudge)]
-                here, below, above = self.costs(field).regret
-                steps = (above - below) / max(
-                    2 * (2 * here - below - above), 1e-300, abs(above - below) / 8
-                )
-                field.append(scaled(nudge**steps))
-                field.append(np.where(gaps == level, self._pieces.snap(field[-1]), gaps))
-                gaps = self.costliest(field, 1e-7)
-            gaps = self.tidied(gaps)
-            if np.abs(np.log(gaps / before)).max() < math.log(nudge) / 5:
+            before = instance
+            for level in np.unique(instance.gaps)[:_MOST_LEVELS]:
+                instance, nudge = self._with_level_placed(instance, level)
+            shifted = [x for step in _HEIGHT_STEPS for x in self._space.shifted(instance, step)]
+            instance = self.tidied(self.costliest([instance, *shifted], 1e-7))
+            change = np.abs(np.log(np.divide(instance.gaps, before.gaps))).max()
+            if change < math.log(nudge) / 5 and instance.height == before.height:
                 break
-        return gaps
+        return instance
 
-    def tidied(self, gaps: np.ndarray) -> np.ndarray:
-        """With near levels merged, and as short decimals, unless that costs less."""
-        gaps, pieces = np.sort(gaps), self._pieces
+    def _with_level_placed(self, instance: Candidate, level: float) -> tuple[Candidate, float]:
+        """Return the instance with this level at the top of a parabola, or at a kink of g near it.
+
+        The parabola goes through the level's two neighbours, whose ratio to it is returned too.
+        """
+        gaps = np.array(instance.gaps)
+
+        def scaled(factor: float) -> np.ndarray:
+            return self._pieces.scaled(gaps, np.where(gaps == level, factor, 1.0))
+
+        smooth = self._responses.smooth_within(gaps, self._space.costs([instance]).pulls[0, 1:])
+        nudge = math.exp(smooth[gaps == level].min(initial=3 * _NUDGE) / 3)
+        field = [instance.with_gaps(x) for x in (gaps, scaled(1 / nudge), scaled(nudge))]
+        here, below, above = self._space.costs(field).regret
+        curvature = max(2 * (2 * here - below - above), 1e-300, abs(above - below) / 8)
+        top = scaled(nudge ** ((above - below) / curvature))
+        snapped = np.where(gaps == level, self._pieces.snap(top), gaps)
+        return self.costliest([*field, *map(instance.with_gaps, (top, snapped))], 1e-7), nudge
+
+    def tidied(self, instance: Candidate) -> Candidate:
+        """Return the instance with near levels merged and rounded, unless that costs less."""
+        gaps, pieces = np.sort(instance.gaps), self._pieces
         labels = np.cumsum([0, *self._responses.are_apart(gaps[:-1], gaps[1:])])
         merged = np.clip(np.exp(pool(np.log(gaps), labels)), *pieces.around(gaps))
         field = []
@@ -105,5 +106,5 @@ class Moves:
             levels, places = np.unique(each, return_inverse=True)
             is_end = np.isin(levels, [*pieces.lows, *pieces.highs, *pieces.kinks])
             short = np.clip([float(f"{x:.3g}") for x in levels], *pieces.around(levels))
-            field.append(np.where(is_end, levels, short)[places])
-        return self.costliest([self.costliest(field, 1e-6), gaps], 2e-5)
+            field.append(instance.with_gaps(np.where(is_end, levels, short)[places]))
+        return self.costliest([self.costliest(field, 1e-6), instance.with_gaps(gaps)], 2e-5)

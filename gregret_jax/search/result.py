@@ -2,15 +2,13 @@
 
 import dataclasses
 import os
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
 from gregret_jax._support.display import describe_repeats, error_note, estimate_note, with_error
 from gregret_jax.bounds.certified.certificate import TRIVIAL, Certificate
 from gregret_jax.bounds.record import Bound, Kind, shown, source_of_tightest, tightest
-from gregret_jax.estimation.estimate import DOMINATED_NOTE
-from gregret_jax.evaluator import Report
 from gregret_jax.objectives.base import Loss, Objective, objective_of
 from gregret_jax.objectives.names import quantity_name
 from gregret_jax.policies import Policy
@@ -21,8 +19,6 @@ from gregret_jax.rewards import Bandit, Family, Rewards
 from gregret_jax.rewards.base import largest_sigma
 from gregret_jax.search import files
 from gregret_jax.search.climb import History
-from gregret_jax.search.finish import approached_limits
-from gregret_jax.search.space import Candidate, Space, in_order
 
 #: The fields that every row, stored part and JSON object of a worst case has.
 NUMBERS = "regret", "stderr", "minimax_lower", "minimax_upper", "certified_lower", "certified_upper"
@@ -225,68 +221,6 @@ class WorstCase(Tabular):
         instance = f"Gaps: {describe_repeats(self.gaps)}. Means: {describe_repeats(self.means)}."
         notes = (instance, *self._conclusions(), *self.notes)
         return ["", self._quantity, "source"], self._rows(), notes
-
-
-class Finding(NamedTuple):
-    """What either search gives."""
-
-    bandit: Bandit
-    report: Report
-    history: History
-    #: Why it is not settled, if it is not.
-    doubt: str | None
-    #: The gaps that it only approaches.
-    limits: list[float]
-
-    @classmethod
-    def of(
-        cls, space: Space, winner: Candidate, doubt: str | None, history: History, *size: Any
-    ) -> Self:
-        """The winner is measured afresh, with the `size` that `Evaluator.measure` takes."""
-        [gaps], [best] = space.arrays([winner])
-        report = space.evaluator.measure(gaps, best, *size or [0])
-        pulls = in_order([winner], report.pulls[None])[0, 1:]
-        limits = approached_limits(space.pieces, np.array(winner.gaps), pulls)
-        return cls(space.bandit(winner), report, history, doubt, limits)
-
-    def as_worst_case(
-        self,
-        policy: Policy,
-        g: Loss,
-        problem: Problem,
-        bounds: tuple[Bound, ...],
-        against: Policy | None,
-    ) -> WorstCase:
-        never_loses = against is not None and self.report.regret <= 2 * self.report.stderr
-        limits = "" if never_loses else " and ".join(f"{limit:.6g}" for limit in self.limits)
-        notes = {
-            f"No instance was found on which it loses to {against and label_of(against)} by more "
-            "than two standard errors.": never_loses,
-            f"The search did not confirm a local maximum: {self.doubt}.": self.doubt,
-            f"The supremum is only approached, as gaps tend to {limits}, where g jumps.": limits,
-            DOMINATED_NOTE: self.report.dominated,
-        }
-        return WorstCase(
-            **fields_of(self.report),
-            bandit=self.bandit,
-            history=self.history,
-            policy=policy,
-            against=against,
-            g=g,
-            horizon=problem.horizon,
-            settled=self.doubt is None,
-            attained=not limits,
-            notes=tuple(note for note, applies in notes.items() if applies),
-            bounds=bounds,
-            _extent=extent_of(g, problem),
-            _g_check=files.g_check(g, problem.horizon, np.asarray(self.bandit.gaps)),
-        )
-
-
-def fields_of(report: Report) -> dict[str, Any]:
-    """Those of a `WorstCase` that a report gives."""
-    names = ("regret", "stderr", "engine", "dominated")
-    return {name: getattr(report, name) for name in names} | {"final_runs": len(report.samples)}
 
 
 def problem_record(g: Loss, bandit: Bandit, horizon: int) -> dict[str, Any]:

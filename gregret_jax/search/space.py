@@ -44,10 +44,23 @@ class Space:
     problem: Problem
     #: What the evaluator charges, if that is not `pieces.g` throughout.
     periods: Periods | None = None
-    height_matters: bool = False
     order_matters: bool = False
-    #: Whether a climb can miss the peak, since the regret has teeth or its slope is too noisy.
-    needs_a_scan: bool = False
+
+    @property
+    def height_matters(self) -> bool:
+        return not self.evaluator.ignores_best_mean
+
+    def given(self, rows: np.ndarray) -> list[Candidate]:
+        """Return a user's rows of gaps as instances, in the middle of the means' range."""
+        placement = Candidate((), height=0.5 if self.height_matters else 1.0)
+        return [placement.with_gaps(row) for row in rows]
+
+    def shifted(self, instance: Candidate, step: float) -> list[Candidate]:
+        """Return the instance so much lower and higher, unless that can change nothing."""
+        if not self.height_matters or max(instance.gaps) >= self.problem.span:
+            return []
+        heights = np.clip([instance.height - step, instance.height + step], 0, 1)
+        return [dataclasses.replace(instance, height=float(height)) for height in heights]
 
     def placements(self) -> list[Candidate]:
         """Each height and order worth trying, as instances without gaps."""

@@ -16,7 +16,7 @@ from gregret_jax._support.settings import one_blas_thread
 from gregret_jax.engines import tiling
 from gregret_jax.sweeps.journal import Journal
 from gregret_jax.sweeps.store import Store, StoreError
-from gregret_jax.sweeps.tasks import Search, Task
+from gregret_jax.sweeps.tasks import SearchTask, Task
 
 _CONNECT_SECONDS = 15
 _POLL_SECONDS = 1.0
@@ -58,9 +58,10 @@ class InProcess:
 
     def _attempt(self, task: Task, watch: Watch) -> bytes | Exception:
         try:
-            is_search = isinstance(task, Search)
-            simulator = [Journal(self._store, task.cells[0].id).simulate] if is_search else []
-            return _perform(task, lambda done: watch(done * task.cost), *simulator)
+            arguments: list[Any] = [lambda done: watch(done * task.cost)]
+            if isinstance(task, SearchTask):
+                arguments.append(Journal(self._store, task.cells[0].id, task.search.policy).play)
+            return _perform(task, *arguments)
         except StoreError:
             raise
         except Exception as error:

@@ -12,7 +12,7 @@ from gregret_jax.estimation.simulation import simulate
 from gregret_jax.policies import Policy
 from gregret_jax.rewards import Bandit
 from gregret_jax.sweeps.plan import LEAST_ARMS, overhead_of
-from gregret_jax.sweeps.tasks import Search, Task
+from gregret_jax.sweeps.tasks import SearchTask, Task
 
 # No further policy is timed after this many seconds. The rest get the mean speed so far.
 _PATIENCE = 6.0
@@ -25,7 +25,7 @@ def expected_seconds(tasks: Iterable[Task], progress: Callable[[float], None]) -
     groups, total = collections.defaultdict(list), 0.0
     for task in tasks:
         total += overhead_of(task) * _USUAL_SECONDS_PER_COST
-        if not (isinstance(task, Search) and task.is_computed):
+        if not (isinstance(task, SearchTask) and task.is_computed):
             groups[type(_sample(task)[0]), task.cells[0].arms].append(task)
     work = {name: sum(x.cost - overhead_of(x) for x in group) for name, group in groups.items()}
     timed, started = {}, time.monotonic()
@@ -36,15 +36,15 @@ def expected_seconds(tasks: Iterable[Task], progress: Callable[[float], None]) -
     for name, group in groups.items():
         usual = (sum(column) / len(timed) for column in zip(*timed.values(), strict=True))
         compiling, seconds_per_cost = timed.get(name, usual)
-        total += compiling * (_PROGRAMS_OF_A_SEARCH if isinstance(group[0], Search) else 1)
+        total += compiling * (_PROGRAMS_OF_A_SEARCH if isinstance(group[0], SearchTask) else 1)
         total += work[name] * seconds_per_cost
     return total
 
 
 def _sample(task: Task) -> tuple[Policy, Bandit]:
     cell = task.cells[0]
-    if isinstance(task, Search):
-        return task.policy, task.problem.bandit(0.1 * (np.arange(cell.arms) > 0), 1.0)
+    if isinstance(task, SearchTask):
+        return task.search.policy, task.search.problem.bandit(0.1 * (np.arange(cell.arms) > 0), 1.0)
     instance = task.instances[0]
     return task.policies[0], task.rewards.restored(instance.means, instance.gaps, cell.sigma)
 

@@ -3,16 +3,16 @@
 import contextlib
 import io
 import time
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
 from gregret_jax import __version__
-from gregret_jax.estimation.play import play
+from gregret_jax.estimation.play import RunRequest, play
 from gregret_jax.estimation.runs import PER_RUN, Runs
 from gregret_jax.policies import Policy
-from gregret_jax.rewards import Bandit
 from gregret_jax.sweeps import netcdf
 from gregret_jax.sweeps.store import Store
 from gregret_jax.sweeps.study import digest
@@ -26,7 +26,10 @@ def folder_of(cell: str) -> str:
 
 
 class Journal:
-    def __init__(self, store: Store, cell: str) -> None:
+    """Stands in for `play` in the search of one cell, which is for this policy."""
+
+    def __init__(self, store: Store, cell: str, policy: Policy) -> None:
+        self._policy = policy
         self._store, self._folder, self._saved_at = store, folder_of(cell), time.monotonic()
         #: Each call's runs, as the bytes of an .npz file.
         self._known: dict[str, np.ndarray] = {}
@@ -39,32 +42,27 @@ class Journal:
                     pieces = np.split(saved["runs"], np.cumsum(saved["size"])[:-1])
                     self._known |= zip(saved["call"], pieces, strict=True)
 
-    def simulate(self, policy: Policy, bandit: Bandit, **options: Any) -> Runs:
-        """`play`, or what it gave before."""
-        given = (
-            jax.random.key_data(options["key"]),
-            bandit.means,
-            bandit.gaps,
-            options.get("tilting"),
-        )
+    def play(self, asked: RunRequest, progress: Callable[[float], None] | None = None) -> Runs:
+        """Return the runs that were asked for, from the journal if they were played before."""
+        inputs = [each.inputs() for each in asked.recordings]
+        given = jax.random.key_data(asked.key), asked.bandit.means, asked.bandit.gaps, inputs
         arrays = (np.asarray(x).tobytes() for x in jax.tree.leaves(given))
-        call = digest(__version__, options["runs"], options["first_run"], *arrays)
+        # A rival plays the same keys on the same instances.
+        is_rival = asked.policy is not self._policy
+        call = digest(__version__, is_rival, asked.runs, asked.first_run, *arrays)
         if call in self._known:
             saved: Any = dict(np.load(io.BytesIO(self._known.pop(call).tobytes())))
             return Runs(
-                **{
-                    name: saved.get(name)
-                    for name in (*_ARRAYS, "checkpoints", "actions", "rewards")
-                },
-                _timed=tuple(each.identity() for each in options["timed"]),
-                _sees_every_arm=policy.full_information,
-                gaps=bandit.gaps,
-                horizon=options["horizon"],
+                **{name: saved.get(name) for name in _ARRAYS},
+                _timed=tuple(saved["timed"].tolist()),
+                _sees_every_arm=asked.policy.full_information,
+                gaps=asked.bandit.gaps,
+                horizon=asked.horizon,
                 engine=str(saved["engine"]),
             )
-        played, content = play(policy, bandit, **options), io.BytesIO()
+        played, content = play(asked, progress), io.BytesIO()
         held = {name: x for name in _ARRAYS if (x := getattr(played, name)) is not None}
-        np.savez(content, engine=played.engine, **held)
+        np.savez(content, engine=played.engine, timed=np.array(played._timed, str), **held)
         self._fresh[call] = np.frombuffer(content.getvalue(), np.uint8)
         if time.monotonic() - self._saved_at > SAVE_EVERY_SECONDS:
             self._save()

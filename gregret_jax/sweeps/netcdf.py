@@ -149,6 +149,7 @@ def encode_study(study: Study) -> bytes:
             variables["assumed_sigma"] = ("instance", sigmas)
         variables["round"] = (("horizon", "checkpoint"), list(map(study.rounds, study.horizons)))
     settings = {name: getattr(study, name) for name in ("kind", "title", "spec", "runs")}
+    options = study.search_settings(naming.label)
     settings["rewards"] = str(study.rewards)
     settings["rewards_id"] = family_identity(study.rewards)
     return encode(
@@ -158,7 +159,7 @@ def encode_study(study: Study) -> bytes:
         base_seed=study.seed,
         engine=study.engine,
         **settings,
-        **{name: int(x) if isinstance(x, bool) else x for name, x in study.budget.items()},
+        **{name: int(x) if isinstance(x, bool) else x for name, x in options.items()},
     )
 
 

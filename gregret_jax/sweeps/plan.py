@@ -11,14 +11,14 @@ import numpy as np
 
 from gregret_jax.engines.base import Request
 from gregret_jax.engines.choice import engine_of_each, screening_engine
-from gregret_jax.estimation.measuring import usual_runs
+from gregret_jax.estimation.measuring import affordable_runs
 from gregret_jax.estimation.play import too_fine_for_float32
 from gregret_jax.objectives.base import objective_of
+from gregret_jax.options import FINAL_RUNS
 from gregret_jax.policies.fields import form_of
-from gregret_jax.search.budget import FINAL_RUNS
-from gregret_jax.search.exact import is_computed
+from gregret_jax.problem import Problem
 from gregret_jax.sweeps.study import Cell, Study
-from gregret_jax.sweeps.tasks import Search, Simulation, Task
+from gregret_jax.sweeps.tasks import SearchTask, Simulation, Task
 
 # The work of one lane in a task, as rounds x arms. A task then takes about 3 s on a CPU.
 _WORK_PER_LANE = 1e7
@@ -60,7 +60,8 @@ def make_plan(
     plan, wanted = Plan(), {}
     for cell, runs in share_of(study, shard):
         done = stored.get(cell.id, [])
-        missing = _without(runs, done) if study.kind == "simulate" else [] if done else [runs]
+        is_searched = study.kind == "search" and bool(done)
+        missing = [] if is_searched else _without(runs, done)
         plan.cells += 1
         plan.finished += not missing
         if missing:
@@ -152,28 +153,31 @@ def _plan_searches(
     study: Study, cells: list[Cell], plan: Plan, progress: Callable[[float], None]
 ) -> None:
     @functools.cache
-    def work(
-        policy: int, arms: int, sigma: float, horizon: int, timed: bool, final_runs: int | None
-    ) -> float:
-        gap = min(2 * sigma * math.sqrt(arms / horizon), 1)
-        bandit = study.rewards.from_gaps(gap * (np.arange(arms) > 0), sigma, 1.0)
-        request = Request(study.policies[policy].value, bandit, horizon)
+    def work(policy: int, problem: Problem, timed: bool) -> float:
+        """Return the rounds x arms that a search plays for the policy with this number."""
+        bandit = problem.bandit(problem.near_tie, problem.mean_range[1])
+        request = Request(study.policies[policy].value, bandit, problem.horizon)
         exact = engine_of_each(study.engine, request._replace(timed=timed))[1][0]
         screened = screening_engine(study.engine, request)[1][0]
-        screening = _SCREENING_RUNS * study.runs * (1 if bandit.normal_rewards else 2)
-        final = final_runs or usual_runs(FINAL_RUNS * study.runs, exact)
-        return (screening * screened + final * exact) * max(arms, LEAST_ARMS)
+        screening = _SCREENING_RUNS * study.runs * (1 if problem.family.kind.normal_rewards else 2)
+        # Control variates usually save about two thirds of the final runs.
+        usual = min(
+            FINAL_RUNS * study.runs / 3, 2 * affordable_runs(FINAL_RUNS * study.runs, exact)
+        )
+        final = study.search.final_runs or usual
+        return (screening * screened + final * exact) * max(problem.arms, LEAST_ARMS)
 
     for number, cell in enumerate(cells):
         progress(number / len(cells))
-        task = Search.of(study, cell)
+        task = SearchTask.of(study, cell)
         try:
-            size, cost = (cell.arms, cell.sigma, cell.horizon), 0.0
-            if is_computed(task.policy, task.g, task.problem, task.budget, task.engine):
+            search, cost = task.search, 0.0
+            search.check()
+            if search.by_formula(bool):
                 task = dataclasses.replace(task, is_computed=True)
             else:
-                timed = bool(objective_of(task.g).metered)
-                cost = work(cell.policy, *size, timed, task.budget.final_runs)
+                timed = bool(objective_of(search.g).metered)
+                cost = work(cell.policy, search.problem, timed) * len(search.policies)
         except Exception as error:
             plan.impossible[cell] = str(error)
             continue
@@ -182,17 +186,17 @@ def _plan_searches(
 
 def overhead_of(task: Task) -> float:
     """The part of its cost that does not grow with the rounds."""
-    if not isinstance(task, Search):
+    if not isinstance(task, SearchTask):
         return 0
     own = _COMPUTED_SEARCH if task.is_computed else _SEARCH_OVERHEAD
-    return own + _CERTIFYING * task.budget.certify
+    return own + (_CERTIFYING if task.search.options.certify else 0)
 
 
 def size_of(task: Task) -> tuple[int, int]:
     """The rounds that a task plays, and roughly the bytes that it stores."""
     overhead, cell = 16_000, task.cells[0]
-    if isinstance(task, Search):
-        runs = 0 if task.is_computed else 2 * _SCREENING_RUNS * task.budget.runs
+    if isinstance(task, SearchTask):
+        runs = 0 if task.is_computed else 2 * _SCREENING_RUNS * task.search.options.runs
         return runs * cell.horizon, 2 * overhead
     runs = len(task.cells) * task.runs
     counts = runs * len(task.rounds) * cell.arms

@@ -28,7 +28,7 @@ from gregret_jax.sweeps.plan import Plan, Shard, make_plan, share_of, size_of
 from gregret_jax.sweeps.spec import read_spec
 from gregret_jax.sweeps.store import Store
 from gregret_jax.sweeps.study import Cell, Study
-from gregret_jax.sweeps.tasks import Search, Simulation
+from gregret_jax.sweeps.tasks import SearchTask, Simulation
 
 _LOG_SECONDS = 10.0
 # The usual shares of a dry run's time that go on planning and on timing.
@@ -238,7 +238,7 @@ class _Run:
         self._log_name, self._progress = log, progress or (lambda fraction: None)
         self._total, self._done = sum(task.cost for task in plan.tasks), 0.0
         self._started = self._logged = time.monotonic()
-        self._clock = Clock()
+        self._clock = Clock("sweeping")
         self._failed: dict[Cell, str] = {}
 
     def carry_out(self, executor: InProcess | Cluster) -> dict[Cell, str]:
@@ -258,7 +258,7 @@ class _Run:
         for task, outcome in executor.run(queue, self._watch):
             if isinstance(outcome, bytes):
                 self._store.add("parts", task.stem, outcome)
-                if isinstance(task, Search):
+                if isinstance(task, SearchTask):
                     self._store.discard(journal.folder_of(task.cells[0].id))
             elif isinstance(task, Simulation) and len(task.cells) > 1:
                 # Split the task in two, to find the cells at fault and finish the others.
@@ -284,7 +284,7 @@ class _Run:
     def _watch(self, under_way: float | None) -> None:
         fraction, now = min((self._done + (under_way or 0)) / self._total, 1.0), time.monotonic()
         self._progress(fraction)
-        self._clock.update(fraction)
+        self._clock.tell(fraction)
         if now - self._logged > _LOG_SECONDS:
             self._logged = now
             waiting = "; waiting for a worker" if under_way is None else ""

@@ -13,8 +13,8 @@ from gregret_jax._support import checks
 from gregret_jax._support.arrays import MAX_NUMBERS, PerArm, per_arm
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax.engines.choice import ENGINES
+from gregret_jax.options import SPEC
 from gregret_jax.reading.keys import Keys, Lower, TableKeys
-from gregret_jax.search.budget import MAX_STARTS, MAX_STEPS
 
 _MAX_POINTS, _MAX_CHECKPOINTS = 200_000, 1000
 _TOP = (
@@ -170,15 +170,15 @@ class InstanceKeys(TableKeys):
     best: _Axis | None = None
 
 
-class SearchKeys(Keys):
+class _UnderSearch(Keys):
     misplaced = (*_TOP, "sigma")
 
-    steps: Annotated[int, _count(1, MAX_STEPS)] = 50
-    starts: Annotated[int, _count(1, MAX_STARTS)] = 4
-    final_runs: Annotated[int | None, _count(2, checks.MAX_RUNS)] = None
-    gap_range: Any = None
-    mean_range: Any = None
-    certify: bool = True
+
+# The values are read in `spec.py`, since a rival's file is found from the spec's folder.
+_SEARCH_FIELDS: dict[str, Any] = {
+    name: (bool if each.form == "FLAG" else Any, each.default) for name, each in SPEC.items()
+}
+SearchKeys: Any = pydantic.create_model("SearchKeys", __base__=_UnderSearch, **_SEARCH_FIELDS)
 
 
 class CheckpointKeys(Keys):

@@ -1,7 +1,8 @@
 """Save one simulation or search as a study of one cell, which `load` and the report can open."""
 
+import dataclasses
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,19 @@ import numpy as np
 from gregret_jax import naming
 from gregret_jax.engines.choice import engine_name
 from gregret_jax.estimation.runs import Runs, Sample
+from gregret_jax.evaluator import EXACT
 from gregret_jax.objectives.base import Loss
 from gregret_jax.policies import Policy
-from gregret_jax.problem import checked_ranges
 from gregret_jax.rewards import Bandit, Family
 from gregret_jax.rewards.base import largest_sigma
-from gregret_jax.search import exact
-from gregret_jax.search.budget import FINAL_RUNS
+from gregret_jax.search.driver import Search, is_exact
 from gregret_jax.search.result import WorstCase
 from gregret_jax.sweeps.netcdf import encode_study
 from gregret_jax.sweeps.runner import register
 from gregret_jax.sweeps.spec_instances import default_label
 from gregret_jax.sweeps.store import Store
 from gregret_jax.sweeps.study import Instance, Named, Study
-from gregret_jax.sweeps.tasks import Search, Simulation
+from gregret_jax.sweeps.tasks import SearchTask, Simulation
 
 
 def save_runs(
@@ -45,17 +45,12 @@ def save_runs(
     register(store, study, encode_study(study))
 
 
-def save_search(
-    store: Store, worst: WorstCase, budget: Mapping[str, Any], seed: int, engine: str
-) -> None:
-    """`budget` has the search's `runs`, `steps`, `starts`, and any ranges that were given."""
-    rest = {**budget, "final_runs": FINAL_RUNS * budget["runs"]}
-    given = rest.pop("gap_range", None), rest.pop("mean_range", None)
-    gaps, means = checked_ranges(*given, Family.of(worst.bandit))
-    rest |= {"gap_range": gaps} | ({} if means == (0, 1) else {"mean_range": means})
-    own = {"kind": "search", "arms": [worst.bandit.arms], "runs": rest.pop("runs"), "budget": rest}
-    study = _study(worst.policy, [worst.g], worst.bandit, worst.horizon, seed, engine, own)
-    task = Search.of(study, study.cells[0])
+def save_search(store: Store, worst: WorstCase, search: Search, seed: int) -> None:
+    problem, options = search.problem, search.options
+    own = {"kind": "search", "arms": [problem.arms], "runs": options.runs, "search": options}
+    own["ranges"] = problem.gap_range, problem.mean_range
+    study = _study(worst.policy, [worst.g], worst.bandit, worst.horizon, seed, options.engine, own)
+    task = SearchTask.of(study, study.cells[0])
     store.add("parts", task.stem, task.encode(worst))
     register(store, study, encode_study(study))
 
@@ -69,36 +64,39 @@ def _study(
     engine: str,
     own: dict[str, Any],
 ) -> Study:
-    named = {naming.describe(g): g for g in transforms}
-    engine = "exact" if exact.is_named(engine) else engine_name(engine)
-    options = {
-        "policy": naming.describe(policy),
-        **({"arms": bandit.arms} if own["kind"] == "search" else {"means": bandit.means}),
-        **{
-            "rewards": str(Family.of(bandit)),
-            "sigma": largest_sigma(bandit),
-            "horizon": horizon,
-            "runs": own["runs"],
-        },
-        **{name: x for name, x in own.get("budget", {}).items() if name != "final_runs"},
-        **{"seed": seed, "engine": engine},
-    }
-    words = ["gregret", "search" if own["kind"] == "search" else "run"]
-    for name, value in [*options.items(), *(("g", text) for text in named)]:
-        if name == "certify":
-            words.append("--no-certify")
-            continue
-        text = value if isinstance(value, str) else ",".join(map(naming.spelt, np.ravel(value)))
-        words.append(f"--{name.replace('_', '-')}={text}")
-    return Study(
-        spec=shlex.join(words),
+    """Return a study of one cell. Its spec is a command that gives the same result."""
+    study = Study(
+        spec="",
         policies=[Named(naming.label(policy), policy)],
-        transforms=[Named(*item) for item in named.items()],
+        transforms=[Named(*item) for item in {naming.describe(g): g for g in transforms}.items()],
         rewards=Family.of(bandit),
         sigmas=[float(largest_sigma(bandit))],
         horizons=[horizon],
         seed=seed,
         one_seed=True,
-        engine=engine,
+        engine=EXACT if is_exact(engine) else engine_name(engine),
         **own,
     )
+    return dataclasses.replace(study, spec=_command_of(study))
+
+
+def _command_of(study: Study) -> str:
+    is_search = study.kind == "search"
+    options = {
+        "policy": naming.describe(study.policies[0].value),
+        **({"arms": study.arms} if is_search else {"means": study.instances[0].means}),
+        **{"rewards": str(study.rewards), "sigma": study.sigmas, "horizon": study.horizons},
+        "runs": study.runs,
+        **study.search_settings(naming.describe),
+        **{"final_runs": study.search.final_runs, "final_runs_given": None},
+        **{"seed": study.seed, "engine": study.engine},
+    }
+    words = ["gregret", "search" if is_search else "run"]
+    for name, value in [*options.items(), *(("g", g.label) for g in study.transforms)]:
+        flag = name.replace("_", "-")
+        if isinstance(value, bool):
+            words.append(f"--{flag}" if value else f"--no-{flag}")
+        elif value is not None:
+            text = value if isinstance(value, str) else ",".join(map(naming.spelt, np.ravel(value)))
+            words.append(f"--{flag}={text}")
+    return shlex.join(words)

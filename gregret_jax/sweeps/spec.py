@@ -17,15 +17,16 @@ from gregret_jax._support.arrays import PerArm
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax._support.text import read_text
 from gregret_jax.engines.choice import engine_name
-from gregret_jax.estimation.play import runs_within_limit
+from gregret_jax.estimation.limits import runs_within_limit
 from gregret_jax.objectives.base import objective_of, require_free_at_zero
 from gregret_jax.objectives.transforms import batch_shape as g_batch
+from gregret_jax.options import FINAL_RUNS, SPEC, SearchOptions, record_of
 from gregret_jax.policies.base import batch_shape as policy_batch
+from gregret_jax.policies.base import require_single
 from gregret_jax.problem import Problem, checked_ranges
 from gregret_jax.reading.keys import KeyFault
 from gregret_jax.records.identity import g_identity, policy_identity
 from gregret_jax.rewards import Bandit, Family, family_and_sigma
-from gregret_jax.search.budget import FINAL_RUNS
 from gregret_jax.sweeps import spec_instances
 from gregret_jax.sweeps.lines import at, place_of, syntax_error
 from gregret_jax.sweeps.schema import NamedKeys, SpecKeys, within_limit
@@ -83,8 +84,9 @@ def _study(keys: SpecKeys, text: str, folder: Path) -> Study:
     tables = spec_instances.read_tables(keys, folder)
     with at("rewards"):
         rewards = spec_instances.family_of(keys, tables)
-    with at("search", "gap_range" if keys.search.mean_range is None else "mean_range"):
-        ranges = checked_ranges(keys.search.gap_range, keys.search.mean_range, rewards)
+    options = _search_options(keys, folder)
+    with at("search", "gap_range" if options["mean_range"] is None else "mean_range"):
+        ranges = checked_ranges(options["gap_range"], options["mean_range"], rewards)
     with at("sigma"):
         rewards, noise = family_and_sigma(rewards, keys.sigma, ranges[1][1])
     shared: dict[str, Any] = {
@@ -95,8 +97,14 @@ def _study(keys: SpecKeys, text: str, folder: Path) -> Study:
     fits = functools.partial(check_grid, **{name: len(axis) for name, axis in shared.items()})
     transforms = _named(keys, "g", naming.transform)
     if is_search:
-        own = _search_fields(keys, transforms, rewards, ranges, fits)
-        width = max(*own["arms"], keys.search.steps * keys.search.starts)
+        search = _checked_search(keys, options, transforms, rewards, fits)
+        own: dict[str, Any] = {
+            "arms": keys.arms,
+            "runs": search.runs,
+            "search": search,
+            "ranges": ranges,
+        }
+        width = max(*own["arms"], search.steps * search.starts)
     else:
         stops = keys.checkpoints.points
         instances = spec_instances.instances_of(keys, tables, rewards, fits)
@@ -123,9 +131,24 @@ def _limit(what: str, size: int, most: int, cure: str, *where: str) -> None:
         )
 
 
-def _search_fields(
-    keys: SpecKeys, transforms: list[Named], rewards: Family, ranges: tuple, fits: Callable
-) -> dict[str, Any]:
+def _search_options(keys: SpecKeys, folder: Path) -> dict[str, Any]:
+    """Return the checked value of each key under `[search]`."""
+    options = {}
+    for name, given in keys.search:
+        with at("search", name):
+            value = naming.option_value(name, given, functools.partial(_policy, folder))
+            options[name] = SPEC[name].checked(name, value)
+    return options
+
+
+def _checked_search(
+    keys: SpecKeys,
+    options: dict[str, Any],
+    transforms: list[Named],
+    rewards: Family,
+    fits: Callable,
+) -> SearchOptions:
+    """Return the options of a spec's searches, or raise if its grid cannot be searched."""
     if keys.arms is None:
         raise KeyFault("arms is missing; add it")
     with at("sigma"):
@@ -136,25 +159,23 @@ def _search_fields(
     with at("g"):
         for g in transforms:
             require_free_at_zero(g.value)
-    search, runs, (gaps, means) = keys.search, keys.runs or 256, ranges
-    budget: dict[str, Any] = {"steps": search.steps, "starts": search.starts, "gap_range": gaps}
-    budget["final_runs"] = search.final_runs or FINAL_RUNS * runs
-    # Add these only if they are not the defaults, so that the ids of existing cells do not change.
-    budget |= {"final_runs_given": True} if search.final_runs == FINAL_RUNS * runs else {}
-    budget |= {} if search.certify else {"certify": False}
-    budget |= {} if means == (0, 1) else {"mean_range": means}
     with at("runs"):
-        runs_within_limit("runs", runs, 2, max(keys.arms), FINAL_RUNS)
+        search = record_of(SearchOptions, options | {"runs": keys.runs, "engine": keys.engine})
+        runs_within_limit("runs", search.runs, 2, max(keys.arms), FINAL_RUNS)
     with at("search", "final_runs"):
-        runs_within_limit("final_runs", budget["final_runs"], 2, max(keys.arms))
-    return {"arms": keys.arms, "runs": runs, "budget": budget}
+        runs_within_limit("final_runs", search.final_runs or 2, 2, max(keys.arms))
+    with at("search", "against"):
+        if search.against is not None:
+            require_single(search.against, "against")
+    return search
 
 
 def _policy(folder: Path, text: str, /, **parameters: Any) -> Any:
     """A file's path counts from the spec's folder."""
     if naming.is_file(text):
         like, file = naming.split_file(text)
-        text = f"{like}@" * bool(like) + str(folder / Path(file).expanduser())
+        path = folder / Path(file).expanduser()
+        text = f"{like}@{path}" if like else str(path)
     return naming.policy(text, **parameters)
 
 

@@ -15,7 +15,7 @@ from gregret_jax._support.errors import BadValue
 from gregret_jax.reading.keys import KeyFault, TableKeys
 from gregret_jax.reading.table import ArmTable
 from gregret_jax.rewards import Bandit, Family, instances
-from gregret_jax.rewards.priors import Pilot, named_means
+from gregret_jax.rewards.priors import InstancePrior, named_means
 from gregret_jax.rewards.scaled import ScaledFamily
 from gregret_jax.sweeps.lines import at
 from gregret_jax.sweeps.schema import InstanceKeys, SpecKeys
@@ -123,7 +123,7 @@ def _from_family(
 def _from_prior(text: str, arms: int | None, rewards: Family) -> Instance:
     law = named_means(text, arms, rewards)
     noise = None if rewards.is_scaled else 1.0
-    pilot = Pilot(lambda key: rewards.from_means(law(key), noise))
+    pilot = InstancePrior(lambda key: rewards.from_means(law(key), noise))
     draws = pilot.draw(jax.random.split(jax.random.key(0)))
     means, gaps = (np.asarray(x[0], float) for x in (draws.means, draws.gaps))
     sigma = float(pilot.sigma) if rewards.is_scaled else None

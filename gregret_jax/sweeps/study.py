@@ -12,6 +12,8 @@ import numpy as np
 from gregret_jax._support.declarations import is_library_code
 from gregret_jax._support.errors import BadValue
 from gregret_jax.objectives.base import objective_of
+from gregret_jax.options import FINAL_RUNS, SPEC, SearchOptions
+from gregret_jax.policies import Policy
 from gregret_jax.policies.base import is_library_policy
 from gregret_jax.records.identity import (
     family_identity,
@@ -92,13 +94,36 @@ class Study:
     instances: list[Instance] = dataclasses.field(default_factory=list)
     checkpoints: int = 1
     is_logarithmic: bool = False
-    #: For searches. `budget` holds the keywords of `worst_case`.
+    #: For searches. `ranges` are those of the gaps and of the means.
     arms: list[int] = dataclasses.field(default_factory=list)
-    budget: dict[str, Any] = dataclasses.field(default_factory=dict)
+    search: SearchOptions = dataclasses.field(default_factory=SearchOptions)
+    ranges: tuple[tuple[float, float], tuple[float, float]] = ((0.0, 1.0), (0.0, 1.0))
     #: Whether `seed` itself is every cell's, as when a single run or search is saved.
     one_seed: bool = False
     #: A sentence on each file that was read.
     read: list[str] = dataclasses.field(default_factory=list)
+
+    def search_settings(self, name_of: Callable[[Policy], str]) -> dict[str, Any]:
+        """Return the options of its searches as a store records them, with a policy as its name.
+
+        An option at its default is left out, so that a new option changes no cell's id. The
+        exceptions are those that the first release always recorded.
+        """
+        if self.kind != "search":
+            return {}
+        options, usual = vars(self.search), FINAL_RUNS * self.runs
+        settings = {x: options[x] for x in ("steps", "starts")} | {"final_runs": usual}
+        for name in SPEC.keys() & options.keys():
+            if isinstance(value := options[name], Policy):
+                settings[name] = name_of(value)
+            elif value != SPEC[name].default:
+                settings[name] = value
+        settings["gap_range"] = self.ranges[0]
+        if self.ranges[1] != (0, 1):
+            settings["mean_range"] = self.ranges[1]
+        if self.search.final_runs == usual:
+            settings["final_runs_given"] = True
+        return dict(sorted(settings.items()))
 
     def scored(self, instance: Instance) -> list[int]:
         """The transforms whose regrets are stored, since pull counts do not give them."""
@@ -113,9 +138,10 @@ class Study:
     @property
     def has_own_code(self) -> bool:
         """Whether the ids of its cells rest on traced programs."""
-        searched = [objective_of(g.value).is_built_in for g in self.transforms]
-        known = [is_library_code(self.rewards.kind), *searched * (self.kind == "search")]
-        return not (all(known) and all(is_library_policy(x.value) for x in self.policies))
+        policies = filter(None, [*(x.value for x in self.policies), self.search.against])
+        has_own_g = not all(objective_of(g.value).is_built_in for g in self.transforms)
+        is_known = is_library_code(self.rewards.kind) and all(map(is_library_policy, policies))
+        return not is_known or (has_own_g and self.kind == "search")
 
     @property
     def axes(self) -> dict[str, list]:
@@ -135,13 +161,21 @@ class Study:
 
         def recorded(instance: Instance) -> Any:
             scored: list[Any] = [names[i] for i in self.scored(instance)]
-            scored += [self.runs] * self.needs_whole_cells + ["log"] * self.is_logarithmic
+            scored += [self.runs] if self.needs_whole_cells else []
+            scored += ["log"] if self.is_logarithmic else []
             return (self.checkpoints, *scored) if scored else self.checkpoints
 
+        @functools.cache
+        def searched(arms: int) -> tuple:
+            longest = max(self.horizons)
+            settings = self.search_settings(
+                lambda x: policy_identity(x, arms, self.rewards, longest)
+            )
+            return self.runs, *settings.items()
+
         if self.kind == "search":
-            budget = (self.runs, *sorted(self.budget.items()))
             problems = [
-                ({"g": g, "arms": arms}, arms, (name, budget))
+                ({"g": g, "arms": arms}, arms, (name, searched(arms)))
                 for (g, name), arms in itertools.product(enumerate(names), self.arms)
             ]
         else:
@@ -184,7 +218,7 @@ class Study:
 
 def _fingerprint(instance: Instance) -> str:
     if instance.prior:
-        return prior_identity(instance.prior) + " in float64" * instance.is_wide
+        return prior_identity(instance.prior) + (" in float64" if instance.is_wide else "")
     # Adding 0 turns -0 into 0.
     numbers = (np.concatenate([instance.means, instance.gaps]) + 0.0).astype("<f8")
     return hashlib.sha256(numbers.tobytes()).hexdigest()

@@ -8,25 +8,24 @@ import jax
 import numpy as np
 
 from gregret_jax import naming
-from gregret_jax.estimation.effort import Effort
+from gregret_jax.estimation.effort import Effort, Progress
 from gregret_jax.estimation.estimate import sectioned_error, unseen_error
 from gregret_jax.estimation.play import play
 from gregret_jax.estimation.reweighting import reweighted
 from gregret_jax.estimation.runs import Runs, Sample
-from gregret_jax.estimation.sampler import PILOT_RUNS, Sampler
+from gregret_jax.estimation.sampler import Sampler
+from gregret_jax.estimation.weighting import ANY_G, PILOT_RUNS
 from gregret_jax.objectives.base import Loss, objective_of
 from gregret_jax.policies import Policy
 from gregret_jax.policies.fields import stacked
 from gregret_jax.problem import Problem
 from gregret_jax.rewards import Bandit, Family
-from gregret_jax.rewards.priors import Pilot
-from gregret_jax.search.budget import FINAL_RUNS, Budget
-from gregret_jax.search.driver import search
+from gregret_jax.rewards.priors import InstancePrior
+from gregret_jax.search.driver import Search
 from gregret_jax.search.result import NUMBERS, VERDICTS, WorstCase
 from gregret_jax.sweeps.netcdf import Contents, encode_part
 from gregret_jax.sweeps.study import Cell, Instance, Study
 
-Progress = Callable[[float], None] | None
 _OF_SCORES = ("cell", "run", "checkpoint", "score")
 
 
@@ -93,22 +92,26 @@ class Simulation:
             for half in (slice(middle), slice(middle, None))
         ]
 
-    def perform(self, progress: Progress = None) -> bytes:
+    def perform(self, progress: Progress | None = None) -> bytes:
         (policy, bandit), cell = self.batch(), self.cells[0]
         keys = _keys([cell.seed for cell in self.cells])
-        instances: Bandit | Pilot = bandit
+        instances: Bandit | InstancePrior = bandit
         if prior := self.instances[0].prior:
             # Draw the instances as `bayes_regret` does. A cell with a prior is alone in its task.
-            instances = Pilot(lambda key: self.rewards.from_means(prior(key), cell.sigma))
+            instances = InstancePrior(lambda key: self.rewards.from_means(prior(key), cell.sigma))
             policy, keys = self.policies[0], keys[0]
         also = tuple(x for x in map(objective_of, self.scored) if x.additive_g is None)
-        checkpoints = self.rounds if len(self.rounds) > 1 else None
-        given = policy, instances, self.rounds[-1], self.engine, also
-        effort = Effort(progress)
-        effort.plan(len(self.cells) * (self.runs + PILOT_RUNS))
-        sampler = Sampler.for_any_g(*given, checkpoints=checkpoints).spending(effort)
+        sampler = Sampler(
+            policy,
+            instances,
+            self.rounds[-1],
+            self.engine,
+            (*ANY_G, *also),
+            checkpoints=np.array(self.rounds) if len(self.rounds) > 1 else None,
+            effort=Effort(progress, len(self.cells) * (self.runs + PILOT_RUNS)),
+        )
         runs = range(self.first_run, self.first_run + self.runs)
-        plain = sampler.pooled_runs(sampler.draw(keys, runs).played)
+        plain = sampler.pooled_runs(sampler.plain(keys, runs).sample.played)
         return self.encode(plain, reweighted(sampler, plain, keys, runs))
 
     def _recorded(self, played: Runs) -> dict[str, Any]:
@@ -171,52 +174,36 @@ class Simulation:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class Search:
+class SearchTask:
     """One cell's worst-case search."""
 
     cells: list[Cell]
-    policy: Policy
-    g: Loss
-    problem: Problem
-    budget: Budget
-    engine: str
+    search: Search
+    #: In arbitrary units of time.
     cost: float = 0.0
     #: Whether the plan expects it to play no runs.
     is_computed: bool = False
 
     @classmethod
     def of(cls, study: Study, cell: Cell) -> Self:
-        budget = dict(study.budget)
-        ranges = budget.pop("gap_range"), budget.pop("mean_range", (0.0, 1.0))
-        # The stored budget always has `final_runs`, so this flag says whether the user gave it.
-        is_given = budget.pop("final_runs_given", False)
-        if budget["final_runs"] == FINAL_RUNS * study.runs and not is_given:
-            del budget["final_runs"]
-        return cls(
-            cells=[cell],
-            policy=study.policies[cell.policy].value,
-            g=study.transforms[cell.g].value,
-            problem=Problem(cell.arms, cell.horizon, study.rewards, cell.sigma, *ranges),
-            budget=Budget(study.runs, **budget),
-            engine=study.engine,
-        )
+        problem = Problem(cell.arms, cell.horizon, study.rewards, cell.sigma, *study.ranges)
+        policy, g = study.policies[cell.policy].value, study.transforms[cell.g].value
+        return cls(cells=[cell], search=Search(policy, g, problem, study.search))
 
     @property
     def stem(self) -> str:
         return self.cells[0].id[:12]
 
-    def perform(self, progress: Progress = None, simulator: Callable = play) -> bytes:
-        task = self.policy, self.g, self.problem, self.budget
-        return self.encode(
-            search(*task, _keys(self.cells[0].seed), self.engine, progress, simulator)
-        )
+    def perform(self, progress: Progress | None = None, simulator: Callable = play) -> bytes:
+        search = dataclasses.replace(self.search, simulator=simulator)
+        return self.encode(search.run(_keys(self.cells[0].seed), progress))
 
     def encode(self, worst: WorstCase) -> bytes:
         [record] = worst._records()
         scalars = {
             **{name: record[name] for name in (*NUMBERS, *VERDICTS, "notes", "certified_by")},
-            "policy": naming.describe(self.policy),
-            "g": naming.describe(self.g),
+            "policy": naming.describe(worst.policy),
+            "g": naming.describe(worst.g),
             **{name: getattr(self.cells[0], name) for name in ("sigma", "horizon", "seed")},
         }
         variables: dict[str, Any] = {name: ("cell", [value]) for name, value in scalars.items()}
@@ -225,8 +212,8 @@ class Search:
         variables["climb"] = (("cell", "step", "start"), [worst.history.regret])
         contents = Contents([self.cells[0].id], 0, worst.final_runs)
         return encode_part(
-            contents, variables, engine=worst.engine, rewards=str(self.problem.family)
+            contents, variables, engine=worst.engine, rewards=str(self.search.problem.family)
         )
 
 
-Task = Simulation | Search
+Task = Simulation | SearchTask

@@ -1,10 +1,8 @@
 """`compare`: rank policies on one instance or at their worst cases, with paired errors."""
 
-import collections
 import dataclasses
-import functools
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -18,33 +16,29 @@ from gregret_jax._support.markup import Shown
 from gregret_jax._support.settings import long_call
 from gregret_jax.engines.base import Request
 from gregret_jax.engines.choice import checked_horizon, engine_of_each
-from gregret_jax.estimation.ahead import compiling_ahead
-from gregret_jax.estimation.effort import Effort
+from gregret_jax.estimation.effort import Effort, Progress
 from gregret_jax.estimation.estimate import DOMINATED_NOTE
+from gregret_jax.estimation.limits import runs_within_limit
 from gregret_jax.estimation.measuring import reported
 from gregret_jax.estimation.paired import paired_sampler
-from gregret_jax.estimation.play import runs_within_limit
-from gregret_jax.estimation.sampler import Sampler
-from gregret_jax.estimation.surface import first_samplers
 from gregret_jax.evaluator import Costs, Report
-from gregret_jax.exact.evaluator import report_of
-from gregret_jax.exact.regret import checked_pulls
-from gregret_jax.objectives.base import Loss, Objective, objective_of
+from gregret_jax.exact.regret import computed_report
+from gregret_jax.objectives.base import Loss, objective_of
 from gregret_jax.objectives.names import quantity_name
 from gregret_jax.objectives.survey import evaluate
+from gregret_jax.options import COMPARE, WORST_CASE, SearchOptions, record_of, takes
 from gregret_jax.policies import Policy
-from gregret_jax.policies.base import batch_shape, weights_hint
-from gregret_jax.problem import Problem
+from gregret_jax.policies.base import require_single
 from gregret_jax.records.identity import instance_label
 from gregret_jax.records.tabular import Tabular
-from gregret_jax.rewards import Bandit, Rewards
+from gregret_jax.rewards import Bandit
 from gregret_jax.rewards.base import check_bandit
-from gregret_jax.rewards.priors import DrawBandit, Pilot, instances_of
-from gregret_jax.search import exact
-from gregret_jax.search.budget import FINAL_RUNS, Budget
-from gregret_jax.search.driver import search
+from gregret_jax.rewards.priors import DrawBandit, InstancePrior, instances_of
+from gregret_jax.search.bracket import Proofs
+from gregret_jax.search.driver import Search, is_exact, sampling_engine
 from gregret_jax.search.result import extent_of, problem_record
 
+_RUNS_ON_ONE_BANDIT = 4096
 # The chance of ranking apart any two policies that are in truth equal.
 _FALSE_ALARM = 0.05
 TIE_NOTE = "= marks policies that do not differ significantly from the first of their rank."
@@ -96,7 +90,7 @@ class Ranking(list[Standing], Tabular):
         headings = ["rank", "policy", self[0]._context["quantity"], "behind the first"]
         rows = [
             [
-                f"{each.rank}{'=' * each.tied}",
+                f"{each.rank}=" if each.tied else str(each.rank),
                 each.label,
                 with_error(each.regret, each.stderr),
                 "" if each is self[0] else with_error(each.behind, each.behind_stderr),
@@ -108,26 +102,21 @@ class Ranking(list[Standing], Tabular):
             headings.append(f"worst {heading}")
             rows = [[*row, cell] for row, cell in zip(rows, cells, strict=True)]
         notes = [f"{each.label}: {note}" for each in self for note in each.notes]
-        return headings, rows, [TIE_NOTE] * any(each.tied for each in self) + notes
+        return headings, rows, [TIE_NOTE, *notes] if any(each.tied for each in self) else notes
 
     __str__ = Shown._text
 
 
 @long_call("comparing")
+@takes(COMPARE)
 def compare(
     policies: Iterable[Policy] | Mapping[str, Policy],
     g: Loss,
     *,
-    horizon: int,
     key: jax.Array,
     bandit: Bandit | DrawBandit | None = None,
-    arms: int | None = None,
-    sigma: float | None = None,
-    rewards: Rewards | None = None,
-    mean_range: tuple[float, float] | None = None,
-    runs: int | None = None,
-    engine: str = "auto",
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
+    **options: Any,
 ) -> Ranking:
     """Rank policies on one `bandit`, or given `arms`, each at its own worst case.
 
@@ -136,110 +125,118 @@ def compare(
 
     Args:
         policies: a list, or a dict from labels. A label is plain text, unless it is `TeX`.
-        bandit: an instance, or a prior as in `bayes_regret`.
-        runs: on one bandit, 4,096 by default. Otherwise as in `worst_case`.
-        engine: as in `worst_case`. On one bandit only "exact" computes the regrets.
+        bandit: an instance, or a prior as in `bayes_regret`. It takes only `horizon`, `runs`, which
+            is then 4,096 by default, and `engine`, of which only "exact" computes the regrets.
+        progress: called now and then with the fraction done.
+        options: those of [`worst_case`](../search.md#options), but for `against` and `certify`.
     """
-    named, sampling, objective = _labelled(policies), exact.sampling_engine(engine), objective_of(g)
-    horizon = checked_horizon(horizon, sampling)
+    named = _labelled(policies)
     checks.one_key(key)
-    if (bandit is None) == (arms is None) or not (
-        bandit is None or sigma is rewards is mean_range is None
-    ):
-        raise BadType(
-            "pass either bandit=, or arms= with an optional sigma=, rewards= and mean_range="
-        )
+    if bandit is None and options.get("arms") is None:
+        raise BadType("pass arms= to compare worst cases, or an instance or a prior as bandit=")
+    effort = Effort(progress, len(named))
     if bandit is None:
-        problem = Problem.checked(arms, horizon, sigma, rewards or "gaussian", None, mean_range)
-        instances = example = problem.bandit(problem.near_tie, problem.mean_range[1])
+        entries = _at_worst_cases(named, g, options, key, effort)
     else:
-        instances, example = checked_instances("compare", bandit, objective, horizon)
-    runs = (256 if bandit is None else 4096) if runs is None else runs
-    size = (problem.arms, FINAL_RUNS) if bandit is None else (example.arms, 1)
-    runs = runs_within_limit("runs", runs, 2, *size)
-    for policy in named.values():
-        # A policy that cannot play fails now, not after the others have run.
-        policy.check_size(example.arms, horizon)
-        engine_of_each(sampling, Request(policy, example, horizon))
-
-    search_key, final_key = jax.random.split(key)
-
-    def samplers(policy: Policy) -> list[Callable[[], Sampler]]:
-        paired = functools.partial(paired_sampler, policy, example, objective, horizon, sampling)
-        if bandit is not None:
-            return [] if exact.is_named(engine) else [paired]
-        if exact.is_computed(policy, g, problem, budget, engine):
-            return []
-        return [first_samplers(policy, objective, problem, sampling)[0], paired]
-
-    def entry(label: str, policy: Policy, report: Callable[[float], None]) -> _Entry:
-        if bandit is not None:
-            if exact.is_named(engine):
-                found = _computed(policy, instances, objective, horizon)
-            else:
-                sampler = paired_sampler(policy, instances, objective, horizon, sampling)
-                found = reported(sampler, final_key, runs, True, report)
-            return _Entry(label, policy, bandit, found, [], {"instance": instance_label(bandit)})
-        worst = search(policy, g, problem, budget, search_key, engine, lambda x: report(x / 2))
-        if worst.engine == "exact":
-            found = Report(worst.regret, worst.stderr, np.zeros(0), worst.engine)
-        else:
-            sampler = paired_sampler(policy, worst.bandit, objective, horizon, sampling)
-            found = reported(
-                sampler, final_key, FINAL_RUNS * runs, False, lambda x: report((1 + x) / 2)
-            )
-        notes = [note for note in worst.notes if note != DOMINATED_NOTE]
-        verdicts = {"settled": worst.settled, "attained": worst.attained}
-        return _Entry(label, policy, worst.bandit, found, notes, verdicts)
-
-    # The search's own estimate is not paired, so it is not reported and can be rough.
-    budget = Budget(runs, final_runs=2 * runs, certify=False, is_reported=False)
-    effort = Effort(progress)
-    effort.plan(len(named))
-    with compiling_ahead(x for policy in named.values() for x in samplers(policy)):
-        entries = [entry(label, policy, effort.spend(1)) for label, policy in named.items()]
+        entries = _on_one_bandit(named, g, bandit, options, key, effort)
     effort.finish()
-    extent = extent_of(g, problem if bandit is None else example)
-    return _ranked(
-        entries, problem_record(g, example, horizon) | extent | {"quantity": quantity_name(g)}
-    )
+    return _ranked(entries, quantity_name(g))
+
+
+class _Entry(NamedTuple):
+    """One policy's result, before it is ranked."""
+
+    label: str
+    policy: Policy
+    bandit: Any
+    report: Report
+    notes: tuple[str, ...]
+    #: What a table says of its problem and its search.
+    context: dict[str, Any]
+
+
+def _at_worst_cases(
+    named: dict[str, Policy], g: Loss, options: dict[str, Any], key: jax.Array, effort: Effort
+) -> list[_Entry]:
+    first = Search.asked(next(iter(named.values())), g, options)
+    problem, (search_key, final_key) = first.problem, jax.random.split(key)
+    example = problem.bandit(problem.near_tie, problem.mean_range[1])
+    _require_playable(named, example, problem.horizon, first.options.engine)
+    context, entries = problem_record(g, example, problem.horizon) | extent_of(g, problem), []
+    for label, policy in named.items():
+        search = first.of(policy)
+        found = search.find(search_key, effort.spend(0.5))
+        found = search.measured(found, final_key, effort.spend(0.5), is_paired=True)
+        worst = search.concluded(found, Proofs())
+        flags = {"settled": worst.settled, "attained": worst.attained}
+        entries.append(
+            _Entry(label, policy, found.bandit, found.report, worst.notes, context | flags)
+        )
+    return entries
+
+
+def _on_one_bandit(
+    named: dict[str, Policy], g: Loss, bandit: Any, options: dict, key: jax.Array, effort: Effort
+) -> list[_Entry]:
+    instances, example, horizon = checked_instances("compare", bandit, g, options)
+    runs = _RUNS_ON_ONE_BANDIT if options.get("runs") is None else options["runs"]
+    runs = runs_within_limit("runs", runs, 2, example.arms)
+    engine, entries = record_of(SearchOptions, options).engine, []
+    _require_playable(named, example, horizon, engine)
+    if is_exact(engine) and isinstance(instances, InstancePrior):
+        raise BadValue('the exact engine needs one instance, and not a prior; use "auto"')
+    context = problem_record(g, example, horizon) | extent_of(g, example)
+    context["instance"] = instance_label(bandit)
+    for label, policy in named.items():
+        if is_exact(engine):
+            report = computed_report(policy, example, g, horizon)
+        else:
+            sampler = paired_sampler(policy, instances, objective_of(g), horizon, engine)
+            report = reported([sampler], jax.random.split(key)[1], runs, True, effort.spend())
+        notes = (DOMINATED_NOTE,) if report.dominated else ()
+        entries.append(_Entry(label, policy, bandit, report, notes, context))
+    return entries
+
+
+def _require_playable(named: dict[str, Policy], example: Bandit, horizon: int, engine: str) -> None:
+    """Raise now if a policy cannot play, and not after the others have run."""
+    for policy in named.values():
+        policy.check_size(example.arms, horizon)
+        engine_of_each(sampling_engine(engine), Request(policy, example, horizon))
 
 
 def checked_instances(
-    caller: str, given: Any, objective: Objective, horizon: int
-) -> tuple[Any, Bandit]:
-    """One bandit or a prior, as a sampler takes it; and an instance that stands for it."""
+    caller: str, given: Any, g: Loss, options: dict[str, Any], *also_usable: str
+) -> tuple[Any, Bandit, int]:
+    """Return a `bandit=` as a sampler takes it, one instance that stands for it, and the horizon.
+
+    It raises if the options describe a worst case or its search.
+    """
+    for name, value in options.items():
+        is_unset = value is None or (np.isscalar(value) and value == WORST_CASE[name].default)
+        if not (is_unset or name in ("horizon", "runs", "engine", *also_usable)):
+            raise BadType(
+                f"{name}= is for a worst case, and bandit= already gives the arms; drop one"
+            )
+    engine = sampling_engine(record_of(SearchOptions, options).engine)
+    horizon, objective = checked_horizon(options["horizon"], engine), objective_of(g)
     instances = instances_of(given)
-    example = instances.example if isinstance(instances, Pilot) else instances
+    example = instances.example if isinstance(instances, InstancePrior) else instances
     check_bandit(example)
     if shape := getattr(instances, "batch_shape", ()) + objective.batch_shape:
         raise BadValue(f"{caller} takes one bandit and one g, got a batch of {shape}; loop on it")
     evaluate(objective.profile(horizon, float(example.gaps.max())), np.asarray(example.gaps))
-    if isinstance(instances, Pilot):
+    if isinstance(instances, InstancePrior):
         example = instances.draw(jax.random.key(0))
-    return instances, example
-
-
-_Entry = collections.namedtuple("_Entry", "label policy bandit report notes context")
-
-
-def _computed(policy: Policy, bandit: Any, objective: Objective, horizon: int) -> Report:
-    if isinstance(bandit, Pilot):
-        raise BadValue('the exact engine needs one instance, and not a prior; use "auto"')
-    if (g := objective.additive_g) is None:
-        raise BadValue('the exact engine needs a g of the gap alone; use "auto"')
-    return report_of(evaluate(g, np.asarray(bandit.gaps)), checked_pulls(policy, bandit, horizon))
+    return instances, example, horizon
 
 
 def _labelled(policies: Any) -> dict[str, Policy]:
+    """Return the policies by their checked labels."""
     policies = [policies] if isinstance(policies, Policy) else policies
     values = list(policies.values() if isinstance(policies, Mapping) else policies)
     for policy in values:
-        if shape := batch_shape(policy):
-            hint = weights_hint(policy)
-            raise BadValue(
-                f"compare takes single policies, got a batch of {shape}; list each{hint}"
-            )
+        require_single(policy, "each place in compare's list")
     labels = list(policies if isinstance(policies, Mapping) else map(naming.label, values))
     if len(values) < 2 or len(set(labels)) < len(labels):
         raise BadValue(f"compare needs two or more policies with distinct labels, got {labels}")
@@ -247,19 +244,18 @@ def _labelled(policies: Any) -> dict[str, Policy]:
 
 
 def _paired(reports: list[Report]) -> Costs:
-    """The runs that two policies both have are paired. A numerical error is paired with nothing."""
+    """Return the reports as costs whose errors are paired on the runs that both policies have."""
     samples = np.full((len(reports), max(len(x.samples) for x in reports) + 1), np.nan)
     for row, report in zip(samples, reports, strict=True):
-        row[: max(len(report.samples), 1)] = (
-            report.samples if report.samples.size else report.regret
-        )
+        own = [report.regret] if report.is_computed else report.samples
+        row[: len(own)] = own
     errors = np.array([report.stderr for report in reports])
     costs = Costs.of_samples(samples)._replace(stderr=errors)
     np.fill_diagonal(costs.covariance, errors**2)  # type: ignore[arg-type]
     return costs
 
 
-def _ranked(entries: list[_Entry], problem: dict[str, Any]) -> Ranking:
+def _ranked(entries: list[_Entry], quantity: str) -> Ranking:
     entries = sorted(entries, key=lambda entry: entry.report.regret)
     pairs, costs = len(entries) * (len(entries) - 1) / 2, _paired([x.report for x in entries])
     runs = min(len(entry.report.samples) or np.inf for entry in entries)
@@ -284,8 +280,8 @@ def _ranked(entries: list[_Entry], problem: dict[str, Any]) -> Ranking:
                 behind=float(lag),
                 behind_stderr=float(error),
                 engine=own.engine,
-                notes=(*entry.notes, *[DOMINATED_NOTE] * own.dominated),
-                _context=problem | {"runs": len(entry.report.samples)} | entry.context,
+                notes=entry.notes,
+                _context=entry.context | {"quantity": quantity, "runs": len(own.samples)},
             )
         )
     return ranking

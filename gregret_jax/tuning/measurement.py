@@ -17,8 +17,9 @@ from gregret_jax._support.settings import long_call
 from gregret_jax.engines.choice import checked_horizon, engine_name
 from gregret_jax.estimation.effort import Effort
 from gregret_jax.estimation.estimate import DOMINATED_NOTE, record_of
-from gregret_jax.estimation.measuring import Tally
-from gregret_jax.estimation.sampler import EXPOSURE, NOW_AND_THEN, PILOT_RUNS, Sampler, can_weigh
+from gregret_jax.estimation.measuring import RunningEstimate
+from gregret_jax.estimation.sampler import Sampler
+from gregret_jax.estimation.weighting import MEASURING, PILOT_RUNS, can_weigh, is_exposed
 from gregret_jax.objectives.base import Loss, objective_of
 from gregret_jax.objectives.names import quantity_name
 from gregret_jax.objectives.transforms import MAX_SCORES, Identity
@@ -65,11 +66,14 @@ class Measurement(Shown):
         return [record_of(self) | self._record]
 
     def __repr__(self) -> str:
-        runs = f"{self.runs:,} {'weighted ' * self.weighted}runs"
+        runs = f"{self.runs:,} {'weighted runs' if self.weighted else 'runs'}"
         return "\n".join([f"{with_error(self.mean, self.stderr)}, from {runs}", *self.notes])
 
     def _table(self) -> tuple:
-        row = with_error(self.mean, self.stderr), f"{self.runs:,}{' weighted' * self.weighted}"
+        row = (
+            with_error(self.mean, self.stderr),
+            f"{self.runs:,}{' weighted' if self.weighted else ''}",
+        )
         return [f"{self._record['quantity']} +- standard error", "runs"], [row], self.notes
 
 
@@ -101,9 +105,7 @@ def measure(
     checks.one_key(key)
     horizon = checked_horizon(horizon, engine)
     objective = objective_of(g)
-    sampler = Sampler(
-        policy, bandit, horizon, engine_name(engine), (objective,), seldom=NOW_AND_THEN
-    )
+    sampler = Sampler(policy, bandit, horizon, engine_name(engine), (objective,))
     loss = sampler.largest_losses(objective, bandit.gaps)
     if shape := sampler.batch:
         raise BadValue(f"measure takes one bandit and one g, got a batch of {shape}; loop on it")
@@ -111,13 +113,12 @@ def measure(
     checks.require("rtol", rtol, lambda x: x < 1, "a share below 1, such as 0.02")
     budget = checks.whole_number("max_runs", max_runs, 24, MAX_SCORES)
     planned = min(_FEWEST_RUNS, budget)
-    effort = Effort(progress, may_fall=True)
-    effort.plan(PILOT_RUNS, planned)
-    tally = Tally(sampler.spending(effort), key)
+    effort = Effort(progress, PILOT_RUNS + planned, may_fall=True)
+    running = RunningEstimate(sampler.replace(effort=effort), key, MEASURING)
     while True:
-        effort.plan(planned - tally.runs)
-        tally.extend_to(planned)
-        estimate, done = tally.estimate(_SMALL_ERROR), tally.runs
+        effort.plan(planned - running.runs)
+        running.extend_to(planned)
+        estimate, done = running.estimate(_SMALL_ERROR), running.runs
         reached = bool(estimate.stderr <= rtol * np.abs(estimate.mean))
         # An error of 0 from few runs may be chance, so it does not count.
         reached &= bool(estimate.stderr) or done >= _FEWEST_RUNS
@@ -127,8 +128,7 @@ def measure(
         planned = min(max(math.ceil(_SPARE * done * min(error, 1e6) ** 2), done * 3 // 2), budget)
 
     effort.finish()
-    most = float(np.max(np.abs(loss))) * horizon if objective.is_sum else np.inf
-    exposed = most > EXPOSURE * abs(float(estimate.mean))
+    exposed = is_exposed(objective, loss, horizon, estimate.mean)
     notes = {
         f"The budget of {done:,} runs ended before the error fell to {rtol:g} of the mean; "
         "raise max_runs or rtol.": not reached,
@@ -146,8 +146,8 @@ def measure(
         dominated=bool(estimate.dominated),
         runs=done,
         reached=reached,
-        weighted=tally.is_weighted,
-        engine=tally.engine,
+        weighted=running.is_weighted,
+        engine=running.engine,
         notes=tuple(note for note, applies in notes.items() if applies),
         _record=_record(policy, bandit, g, horizon),
     )

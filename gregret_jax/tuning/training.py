@@ -6,8 +6,6 @@ which the search adds now and then.
 """
 
 import dataclasses
-import itertools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -16,27 +14,24 @@ import optax
 from scipy import special
 
 from gregret_jax._support import checks
-from gregret_jax._support.arrays import is_staging, is_traced
 from gregret_jax._support.display import with_error, worst_instances
-from gregret_jax._support.errors import BadType, BadValue
+from gregret_jax._support.errors import BadValue
 from gregret_jax._support.markup import Shown
-from gregret_jax._support.settings import long_call, usual_settings
+from gregret_jax._support.settings import long_call
 from gregret_jax.engines import hardware
-from gregret_jax.engines.choice import checked_horizon
-from gregret_jax.estimation.play import runs_within_limit
+from gregret_jax.estimation.effort import Effort, Progress
 from gregret_jax.objectives.base import Loss
+from gregret_jax.options import TRAIN, TrainingOptions, options_of, record_of, takes
 from gregret_jax.policies import Policy
-from gregret_jax.policies.base import require_single
 from gregret_jax.problem import Problem
 from gregret_jax.records.tabular import Tabular
-from gregret_jax.rewards import Rewards
+from gregret_jax.search.bracket import Proofs
 from gregret_jax.search.climb import Ascent, batched
-from gregret_jax.search.exact import sampling_engine
+from gregret_jax.search.driver import Search
 from gregret_jax.search.result import WorstCase, paired_records
-from gregret_jax.tuning.arena import REPORTED_RUNS, Arena
 from gregret_jax.tuning.coordinates import Coordinates
+from gregret_jax.tuning.pool import REPORTED_RUNS, InstancePool
 
-STEPS = 80
 # A step plays this many pairs of opposite perturbations, each on this many instances. `_REACH` is
 # their size.
 _MOST_PAIRS, _INSTANCES, _REACH = 12, 4, 0.05
@@ -89,114 +84,79 @@ class Training(Tabular):
 
 
 @long_call("training")
+@takes(TRAIN)
 def train(
-    policy: Policy,
-    g: Loss,
-    *,
-    arms: int,
-    horizon: int,
-    key: jax.Array,
-    sigma: float | None = None,
-    rewards: Rewards = "gaussian",
-    gap_range: tuple[float, float] | None = None,
-    mean_range: tuple[float, float] | None = None,
-    optimizer: optax.GradientTransformation | None = None,
-    steps: int = STEPS,
-    runs: int = 256,
-    engine: str = "auto",
-    progress: Callable[[float], None] | None = None,
-    certify: bool = True,
+    policy: Policy, g: Loss, *, key: jax.Array, progress: Progress | None = None, **options: Any
 ) -> Training:
     """Fit a policy's `weights`, and all its numbers but sigma, to minimise its worst case.
 
     Args:
-        optimizer: any optax transformation. It is given the gradient of log(worst case). The
-            default is Adam with a cosine schedule.
-        steps: the optimizer's steps.
-        runs: the runs of each perturbed policy on each instance. The searches scale with it too.
-
-    The other arguments are those of `worst_case`.
+        progress: called now and then with the fraction done.
+        options: those of [`worst_case`](../search.md#options), but for `against`. Here `steps` (80)
+            and `optimizer` are the training's, which descends log(worst case), and `runs` is also
+            the number for each perturbed policy on each instance.
     """
-    problem = Problem.checked(
-        arms,
-        checked_horizon(horizon, sampling_engine(engine)),
-        sigma,
-        rewards,
-        gap_range,
-        mean_range,
-    )
-    return training(policy, g, problem, key, optimizer, steps, runs, engine, progress, certify)
+    return trained(*search_and_training(policy, g, options), key, progress)
 
 
-@usual_settings()
-def training(
-    policy: Policy,
-    g: Loss,
-    problem: Problem,
-    key: jax.Array,
-    optimizer: optax.GradientTransformation | None,
-    steps: int,
-    runs: int,
-    engine: str,
-    progress: Callable[[float], None] | None,
-    certify: bool,
+def search_and_training(
+    policy: Policy, g: Loss, keywords: dict[str, Any]
+) -> tuple[Search, TrainingOptions]:
+    """Return the search and the training that the keywords of `train` ask for."""
+    searching = keywords | dict.fromkeys(options_of(TrainingOptions))
+    return Search.asked(policy, g, searching, REPORTED_RUNS), record_of(TrainingOptions, keywords)
+
+
+def trained(
+    search: Search, options: TrainingOptions, key: jax.Array, progress: Progress | None
 ) -> Training:
-    if is_traced(policy, key) or is_staging():
-        raise BadType("train cannot be traced; call it outside jit, vmap and grad")
-    require_single(policy, "train")
-    checks.one_key(key)
-    steps = checks.whole_number("steps", steps, 1, 100_000)
-    runs = runs_within_limit("runs", runs, 4, problem.arms, REPORTED_RUNS)
+    """Return the training of the search's policy."""
+    policy, problem, runs, steps = search.policy, search.problem, search.options.runs, options.steps
     _require_affordable(problem, steps * runs)
     coordinates = Coordinates(policy, problem.horizon / problem.arms)
-    optimizer = batched(optimizer or optax.adam(optax.cosine_decay_schedule(0.025, steps), b1=0.7))
-    # For the progress bar, a search counts as a few steps.
-    units, total = itertools.count(), steps + _SEARCHES + 3
-
-    def next_step() -> Callable[[float], None]:
-        done = next(units)
-        return lambda share: progress(min((done + share) / total, 1)) if progress else None
-
-    arena = Arena(g, problem, engine, key, runs, next_step)
-    default = arena.search(policy)
-    arena.add_equal_gaps(_LADDER_GAPS)
+    usual = optax.adam(optax.cosine_decay_schedule(0.025, steps), b1=0.7)
+    optimizer = batched(usual if options.optimizer is None else options.optimizer)
+    # For the display of progress, a search or a measurement counts as one step.
+    effort = Effort(progress, steps + _SEARCHES + 4)
+    pool = InstancePool(search, key, effort)
+    given = pool.add_worst_of(policy)
+    pool.add_equal_gaps(_LADDER_GAPS)
     random = np.random.default_rng(np.asarray(checks.key_words(key)).tolist())
     point, running, path, course = np.zeros(coordinates.size), np.zeros(0), [], []
     descent = Ascent(optimizer, point[None], lambda points: coordinates.allowed(points[0])[None])
     for step in range(steps):
         if step and step % -(-steps // (_SEARCHES + 1)) == 0:
-            arena.search(coordinates.policy(point), is_rough=True)
-        [fresh] = arena.mean_regrets([coordinates.policy(point)], None, _POOL_RUNS * runs)
+            pool.add_worst_of(coordinates.policy(point), is_rough=True)
+        [fresh] = pool.mean_regrets([coordinates.policy(point)], slice(None), _POOL_RUNS * runs)
         running = np.append(running, fresh[len(running) :])
         running += _FORGETTING * (fresh - running)
         size = np.abs(running).max() + 1e-300
         chances = special.softmax(running / size / _TEMPERATURE)
-        gradient = _gradient(arena, coordinates, point, chances, runs, random) / size
+        gradient = _gradient(pool, coordinates, point, chances, runs, random) / size
         [point] = descent.up(-gradient[None])
         path.append(point)
         course.append((running.max(), len(running)))
-        next_step()(1.0)
+        effort.spend()(1.0)
 
-    trained = coordinates.policy(np.mean(path[-max(steps // 2, 1) :], axis=0))
-    proofs = arena.start_certifying(trained) if certify else None
-    worst = arena.confirm(arena.search(trained), proofs)
-    default, notes = arena.confirm(default, None), worst.notes
+    worst = pool.worst_case_of(coordinates.policy(np.mean(path[-max(steps // 2, 1) :], axis=0)))
+    default, notes = search.concluded(pool.confirmed(policy, given), Proofs()), worst.notes
+    effort.finish()
     if worst.regret - default.regret > 2 * np.hypot(worst.stderr, default.stderr):
         notes += ("The policy as given does better; raise runs, or take smaller steps.",)
     notes += tuple(f"As given: {note}" for note in default.notes)
     history = Course(*map(np.array, zip(*course, strict=True)))
-    return Training(policy=trained, worst=worst, default=default, history=history, notes=notes)
+    return Training(policy=worst.policy, worst=worst, default=default, history=history, notes=notes)
 
 
 def _gradient(
-    arena: Arena,
+    pool: InstancePool,
     coordinates: Coordinates,
     point: np.ndarray,
     chances: np.ndarray,
     runs: int,
     random: np.random.Generator,
 ) -> np.ndarray:
-    """Of the regret on an instance drawn with these chances."""
+    """Return the gradient at `point` of the regret on an instance drawn with these chances."""
     pairs = min(coordinates.size, _MOST_PAIRS)
     # Make the directions orthogonal, so that no two pairs measure the same thing.
     directions = np.linalg.qr(random.standard_normal((coordinates.size, pairs)))[0].T
@@ -207,9 +167,7 @@ def _gradient(
     slopes = []
     for direction in directions:
         pair = [coordinates.policy(point + side * _REACH * direction) for side in (1, -1)]
-        ahead, behind = arena.mean_regrets(pair, members, runs * (_MOST_PAIRS // pairs)).mean(
-            axis=1
-        )
+        ahead, behind = pool.mean_regrets(pair, members, runs * (_MOST_PAIRS // pairs)).mean(axis=1)
         slopes.append((ahead - behind) / (2 * _REACH))
     return np.array(slopes) @ directions / pairs
 

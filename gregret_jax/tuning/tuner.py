@@ -5,7 +5,6 @@ to the pool, and narrows in. Later stages have more runs, so that rare disasters
 """
 
 import dataclasses
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -17,22 +16,21 @@ from gregret_jax._support.display import with_error, worst_instances
 from gregret_jax._support.errors import BadType
 from gregret_jax._support.settings import long_call
 from gregret_jax.bounds.catalogue import covered_by_a_theorem
-from gregret_jax.engines.choice import checked_horizon
+from gregret_jax.estimation.effort import Effort, Progress
+from gregret_jax.estimation.limits import runs_within_limit
 from gregret_jax.estimation.paired import paired_sampler
-from gregret_jax.estimation.play import runs_within_limit
-from gregret_jax.objectives.base import Loss, Objective, objective_of
+from gregret_jax.objectives.base import Loss, objective_of
+from gregret_jax.options import FINAL_RUNS, TUNE, SearchOptions, record_of, takes
 from gregret_jax.policies import Policy
-from gregret_jax.problem import Problem
 from gregret_jax.records.identity import label_of
 from gregret_jax.records.tabular import Tabular
-from gregret_jax.rewards import Bandit, Rewards
+from gregret_jax.rewards import Bandit
 from gregret_jax.rewards.priors import DrawBandit
-from gregret_jax.search.budget import FINAL_RUNS
-from gregret_jax.search.exact import sampling_engine
+from gregret_jax.search.driver import Search
 from gregret_jax.search.result import WorstCase, paired_records
-from gregret_jax.tuning.arena import REPORTED_RUNS, Arena
 from gregret_jax.tuning.average import Average
 from gregret_jax.tuning.comparison import checked_instances, compare
+from gregret_jax.tuning.pool import REPORTED_RUNS, InstancePool
 from gregret_jax.tuning.ranges import Box, tuned_part
 
 # For each stage: the distance of the candidates from the leader, and their most runs as a multiple
@@ -100,23 +98,16 @@ class Tuning(Tabular):
 
 
 @long_call("tuning")
+@takes(TUNE)
 def tune(
     policy: Policy,
     g: Loss,
     *,
-    horizon: int,
     key: jax.Array,
-    arms: int | None = None,
     bandit: Bandit | DrawBandit | None = None,
     parameters: str | Sequence[str] | Mapping[str, tuple[float, float] | None] | None = None,
-    sigma: float | None = None,
-    rewards: Rewards = "gaussian",
-    gap_range: tuple[float, float] | None = None,
-    mean_range: tuple[float, float] | None = None,
-    runs: int = 256,
-    engine: str = "auto",
-    progress: Callable[[float], None] | None = None,
-    certify: bool = True,
+    progress: Progress | None = None,
+    **options: Any,
 ) -> Tuning:
     """Find the hyperparameters that minimise the policy's worst-case g-regret.
 
@@ -124,62 +115,63 @@ def tune(
         bandit: in place of `arms`, an instance or a prior, on which the g-regret is minimised.
         parameters: the names to vary, or a dict from them to `(low, high)`. By default every
             number but sigma, over its usual range, or from an eighth to eight times its value.
-        runs: as in `worst_case`. Finalists get up to 256 times as many, and the reported estimate
-            has the error of 512 times as many plain runs.
         progress: called now and then with the fraction done.
-
-    The other arguments are those of `worst_case`.
+        options: those of [`worst_case`](../search.md#options), but for `against`. Finalists get up
+            to 256 times `runs`, and the reported estimate has the error of 512 times as many.
     """
-    checks.one_key(key)
     if not isinstance(policy, Policy):
         raise BadType(f"policy must be a Policy such as UCB1(), got {policy!r}")
-    horizon, objective = checked_horizon(horizon, sampling_engine(engine)), objective_of(g)
+    effort = Effort(progress, 2 * len(_STAGES) + 4)
     if bandit is not None:
-        if not (arms is sigma is gap_range is mean_range is None and rewards == "gaussian"):
-            raise BadType(
-                "bandit= already gives the arms; leave out arms, sigma, rewards and the ranges"
-            )
-        instances, example = checked_instances("tune", bandit, objective, horizon)
-        arms = example.arms
-    if arms is None:
+        return _tuned_on(bandit, policy, g, parameters, options, key, effort)
+    if options.get("arms") is None:
         raise BadType("pass arms= to tune the worst case, or an instance or a prior as bandit=")
-    runs = runs_within_limit("runs", runs, 4, arms := checks.arm_count(arms), REPORTED_RUNS)
-    box = Box(policy, parameters, horizon / arms)
-    steps = itertools.count()
+    search = Search.asked(policy, g, options, REPORTED_RUNS)
+    box = Box(policy, parameters, search.problem.horizon / search.problem.arms)
+    pool = InstancePool(search, key, effort)
+    default, proofs = pool.add_worst_of(policy), search.start_certifying(key)
+    pool.add_equal_gaps()
+    best = _best_setting(box, pool.rank, lambda leader: pool.add_worst_of(leader, is_rough=True))
+    worst = pool.worst_case_of(box.policy(best))
+    before = search.concluded(pool.confirmed(policy, default), proofs.result())
+    effort.finish()
+    return _result(box, best, worst, before, worst.bandit, g)
 
-    def next_step() -> Callable[[float], None]:
-        done, total = next(steps), 2 * len(_STAGES) + 4
-        return lambda fraction: progress((done + fraction) / total) if progress else None
 
-    if bandit is not None:
-        sampler = paired_sampler(policy, instances, objective, horizon, engine)
-        average = Average(sampler, jax.random.fold_in(key, 0), runs, next_step)
-        best = _best_setting(box, average.rank, lambda leader: None)
-        both = {"tuned": box.policy(best), "default": policy}
-        size: Any = {
-            "horizon": horizon,
-            "runs": FINAL_RUNS * runs,
-            "key": jax.random.fold_in(key, 1),
-        }
-        ranking = compare(both, g, bandit=bandit, engine=engine, progress=next_step(), **size)
-        before, tuned = sorted(ranking, key=lambda standing: standing.label)
-        tuned, before = (dataclasses.replace(x, label=label_of(x.policy)) for x in (tuned, before))
-        return _result(box, best, tuned, before, example, objective)
-    problem = Problem.checked(arms, horizon, sigma, rewards, gap_range, mean_range)
-    arena = Arena(g, problem, engine, key, runs, next_step)
-    default = arena.search(policy)
-    default_proofs = arena.start_certifying(policy) if certify else None
-    arena.add_equal_gaps()
-    best = _best_setting(box, arena.rank, lambda leader: arena.search(leader, is_rough=True))
-    proofs = arena.start_certifying(box.policy(best)) if certify else None
-    worst = arena.confirm(arena.search(box.policy(best)), proofs)
-    return _result(
-        box, best, worst, arena.confirm(default, default_proofs), worst.bandit, objective
+def _tuned_on(
+    bandit: Any, policy: Policy, g: Loss, parameters: Any, options: dict, key: Any, effort: Effort
+) -> Tuning:
+    """Return the best setting on one instance, or under a prior."""
+    checks.one_key(key)
+    instances, example, horizon = checked_instances(
+        "tune", bandit, g, options, "final_runs", "certify"
     )
+    search = record_of(SearchOptions, options)
+    runs = runs_within_limit("runs", search.runs, 2, example.arms, REPORTED_RUNS)
+    box = Box(policy, parameters, horizon / example.arms)
+    sampler = paired_sampler(policy, instances, objective_of(g), horizon, search.engine)
+    average = Average(sampler, jax.random.fold_in(key, 0), runs, effort)
+    best = _best_setting(box, average.rank, lambda leader: None)
+    ranking = compare(
+        {"tuned": box.policy(best), "default": policy},
+        g,
+        bandit=bandit,
+        horizon=horizon,
+        runs=search.final_runs or FINAL_RUNS * runs,
+        engine=search.engine,
+        key=jax.random.fold_in(key, 1),
+        progress=effort.spend(),
+    )
+    effort.finish()
+    found = {x.label: dataclasses.replace(x, label=label_of(x.policy)) for x in ranking}
+    return _result(box, best, found["tuned"], found["default"], example, g)
 
 
 def _best_setting(box: Box, rank: Callable, after_a_stage: Callable[[Policy], Any]) -> np.ndarray:
-    """`rank` is as an `Arena`'s. `after_a_stage` is given each leader but the last."""
+    """Return the parameters' best values, from stages that close in on the leader.
+
+    `rank` is as an `InstancePool`'s. `after_a_stage` is given each stage's leader but the last's.
+    """
 
     def ranked(points: np.ndarray, most: int) -> np.ndarray:
         values = box.values(points)
@@ -195,11 +187,11 @@ def _best_setting(box: Box, rank: Callable, after_a_stage: Callable[[Policy], An
 
 
 def _result(
-    box: Box, best: np.ndarray, worst: Any, default: Any, bandit: Bandit, objective: Objective
+    box: Box, best: np.ndarray, worst: Any, default: Any, bandit: Bandit, g: Loss
 ) -> Tuning:
     setting, (proved, why_not) = box.setting(best), covered_by_a_theorem(worst.policy, bandit)
-    if not objective.is_sum:
-        proved, why_not = False, f"there is none for the {objective.quantity}"
+    if not objective_of(g).is_sum:
+        proved, why_not = False, f"there is none for the {objective_of(g).quantity}"
     notes = [] if proved else [f"No theorem here covers this setting: {why_not}."]
     for name, value in setting.items():
         if value in box.ranges[name][:2]:

@@ -35,15 +35,15 @@ def test_the_help_agrees_with_the_library(gregret):
 def test_the_time_left_leaves_out_the_wait_for_the_first_work(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
-    clock, lines = progress.Clock(), []
+    clock, lines = progress.Clock("job"), []
     for now[0], fraction in (1, 0), (30, 0.1), (31, 0.101), (40, 0.2):
-        clock.update(fraction)
+        clock.tell(fraction)
         lines.append(clock.line())
     assert lines == [
-        "0% after 1 s",
-        "10% after 30 s",
-        "10% after 31 s",
-        "20% after 40 s, about 80 s left",
+        "job: 1 s so far",
+        "job: 10% after 30 s",
+        "job: 10% after 31 s",
+        "job: 20% after 40 s, about 80 s left",
     ]
 
 

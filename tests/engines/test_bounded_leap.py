@@ -14,7 +14,7 @@ from gregret_jax.engines.base import Request
 from gregret_jax.engines.choice import choose_engine, screening_engine
 from gregret_jax.engines.leap import leader
 from gregret_jax.engines.leap.passage import safe_steps
-from gregret_jax.estimation.play import play
+from gregret_jax.estimation.play import RunRequest, play
 
 # Ordinary gaps, tied best arms, both edges, and the rates of clicks.
 CASES = gr.Bernoulli([[0.9, 0.6, 0.1], [0.2, 0.7, 0.7], [1, 0.95, 0], [0.05, 0.01, 0.02]])
@@ -132,7 +132,9 @@ def test_strides_come_close_and_are_not_for_users(key):
     request = Request(gr.MOSS(), gr.instances.equal_gaps(10, 0.006), 10**6)
     engine = screening_engine("auto", request)[0]
     assert (engine.name, screening_engine("leap", request)[0].name) == ("stride", "leap")
-    strided, exact = (play(*request[:3], key, 4096, x).estimate() for x in (engine, "leap"))
+    strided, exact = (
+        play(RunRequest(*request[:3], key, 4096, x)).estimate() for x in (engine, "leap")
+    )
     assert strided.mean == pytest.approx(exact.mean, rel=0.025)
     for name in "stride", engine:
         with pytest.raises((ValueError, TypeError), match="engine"):

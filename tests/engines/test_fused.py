@@ -103,9 +103,9 @@ def test_many_arms_play_the_same_runs(policy, on_both, key):
 @extended
 @pytest.mark.parametrize("bandit", [gr.Gaussian(MEANS, 0.5), Laplace(MEANS)])
 def test_weighted_and_paired_runs_are_the_same(bandit, on_both, key):
-    sampler = Sampler.for_any_g(gr.Greedy(), bandit, SIZE["horizon"], "scan", noise="arm")
+    sampler = Sampler(gr.Greedy(), bandit, SIZE["horizon"], "scan", (gr.Objective(),), "arm")
     chances = Tilts(bandit, bandit.gaps, SIZE["horizon"], np).unfitted
-    usual, fused = on_both(lambda: sampler.draw(key, range(SIZE["runs"]), chances).weights)
+    usual, fused = on_both(lambda: sampler.draw(key, range(SIZE["runs"]), chances).sample.weights)
     assert usual.min() < 0.01
     assert np.isclose(usual, fused, rtol=1e-2, atol=1e-4).mean() > 0.98
 

@@ -195,3 +195,12 @@ def test_the_users_compiled_code_outlives_any_number_of_ours(compilations):
         compiled.compiled(max, (number,), ())
     own(1.0)
     assert not compilations
+
+
+def test_no_function_of_jax_is_left_replaced(key):
+    from jax._src import dtypes
+
+    gr.worst_case(gr.MOSS(), gr.Identity(), arms=2, horizon=20, key=key)
+    with pytest.raises(ValueError, match="horizon"):
+        gr.simulate(gr.MOSS(), gr.Gaussian([1, 0]), horizon=0, key=key)
+    assert not dtypes.canonicalize_value.__module__.startswith("gregret_jax")

@@ -52,7 +52,7 @@ def test_fewer_runs_give_the_error_that_was_asked_for(key):
     problem, size = (gr.Thompson(), gr.Gaussian(MEANS, 0.7)), {"horizon": 200, "runs": 32_768}
     plain = gr.simulate(*problem, **size, key=jax.random.key(1)).estimate()
     sampler = Sampler(*problem, 200, "auto", (gr.Objective(),))
-    final, exactly = (reported(sampler, key, 32_768, exactly=x) for x in (False, True))
+    final, exactly = (reported([sampler], key, 32_768, exactly=x) for x in (False, True))
     assert len(final.samples) < 0.7 * len(exactly.samples) == 0.7 * 32_768
     assert final.stderr == pytest.approx(plain.stderr, rel=0.06)
     assert_mean_is(final.samples, plain.mean, plain.stderr, resolves=0.03)

@@ -96,7 +96,7 @@ def test_weighted_runs_on_each_engine_agree_with_many_plain_ones(policy, key):
         # A pilot finds no need for tilts here, so they are asked for.
         sampler = Sampler(policy, bandit, 600, engine, (hinge := gr.Objective(g=gr.Hinge(0.1)),))
         chances = Tilts(bandit, bandit.gaps, 600, np).unfitted
-        sample = sampler.draw(key, range(16_384), chances)
+        sample = sampler.draw(key, range(16_384), chances).sample
         found = sample.estimate(hinge)
         assert (
             abs(found.mean - plain.mean)

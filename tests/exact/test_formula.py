@@ -9,7 +9,7 @@ from reference_bonus import KINDS, Shaped, plain_pulls, plain_rounds, pulls_by_q
 from scipy import integrate, stats
 
 import gregret_jax as gr
-from gregret_jax.exact.computed import Formula
+from gregret_jax.exact.bonus import BonusFormula
 from gregret_jax.rewards import Family
 
 
@@ -154,9 +154,9 @@ def test_a_batch_is_its_entries():
 
 @pytest.mark.parametrize("horizon", [10_000, *extended(10**12)])
 def test_a_finer_table_moves_the_worst_case_little(horizon):
-    formula = Formula(gr.MOSS(), Family.of("gaussian"), 10, horizon, np.ones(1))
+    formula = BonusFormula(gr.MOSS(), Family.of("gaussian"), 10, horizon, np.ones(1))
     gaps = 5.53 / horizon**0.5 * (np.arange(10) > 0)
-    coarse, fine = formula.quick(gaps), formula.checked(gaps, horizon, 1e-3)
+    coarse, fine = formula.quick(-gaps, False, 1), formula.pulls(-gaps, horizon, 1e-3)
     assert coarse.mean[1] == pytest.approx(fine.mean[1], rel=2e-4)
 
 

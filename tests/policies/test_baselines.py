@@ -12,7 +12,7 @@ import gregret_jax as gr
 from gregret_jax._support import generator
 from gregret_jax.engines.lanewise import lanewise
 from gregret_jax.policies import POLICIES
-from gregret_jax.policies.divergence import beta_upper, kl_upper
+from gregret_jax.rewards.bernoulli_kl import beta_upper, kl_upper
 
 RANDOMISED = {"thompson", "epsilon-ts", "epsilon-greedy", "uniform", "exp3", "tsallis-inf"}
 RANDOMISED |= {"softmax"}

@@ -11,7 +11,7 @@ from scipy import integrate, special, stats
 
 import gregret_jax as gr
 from gregret_jax.problem import Problem
-from gregret_jax.rewards.priors import Pilot
+from gregret_jax.rewards.priors import InstancePrior
 
 
 def test_the_assumed_noise_follows_the_largest_mean():
@@ -43,7 +43,7 @@ def test_ucb1_explores_by_that_noise(name, means, sigma, key, gregret):
 
 
 def test_a_prior_leaks_no_instance_through_sigma():
-    pilot = Pilot(lambda key: gr.Poisson(100 * jax.random.uniform(key, (2,))))
+    pilot = InstancePrior(lambda key: gr.Poisson(100 * jax.random.uniform(key, (2,))))
     first, second = (pilot.draw(jax.random.split(jax.random.key(x))).sigma for x in (1, 2))
     assert first == second == pytest.approx(10, rel=0.01)
 

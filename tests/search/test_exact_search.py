@@ -12,7 +12,7 @@ from reference import extended
 from reference_bonus import Shaped
 
 import gregret_jax as gr
-from gregret_jax.exact.evaluator import Exact
+from gregret_jax.exact.evaluator import Computed
 from gregret_jax.problem import Problem
 
 SMALL = {"arms": 3, "horizon": 60, "sigma": 0.5}
@@ -110,7 +110,7 @@ def test_no_grid_or_sampled_search_finds_a_costlier_instance(seed, key):
         for count in range(worse + 1)
     ]
     gaps = np.unique([sampled.gaps, *grid], axis=0)
-    evaluator = Exact(policy, g, Problem.checked(*size.values(), "gaussian"))
+    evaluator = Computed(policy, g, Problem.checked(*size.values(), "gaussian"))
     rival = gaps[evaluator.estimate(gaps, np.ones(len(gaps))).regret.argmax()]
     bandit = gr.Gaussian(-rival, size["sigma"])
     assert gr.exact_regret(policy, bandit, g, horizon=size["horizon"]) < 1.001 * worst.regret

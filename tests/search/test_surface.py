@@ -7,10 +7,11 @@ from scipy import stats
 import gregret_jax as gr
 from gregret_jax.estimation import reuse
 from gregret_jax.estimation.play import play
+from gregret_jax.estimation.sampler import Sampler
 from gregret_jax.estimation.surface import Surface
+from gregret_jax.options import SearchOptions
 from gregret_jax.problem import Problem
-from gregret_jax.search.budget import Budget
-from gregret_jax.search.driver import search
+from gregret_jax.search.driver import Search
 
 EXPLORED, HORIZON, RUNS = 10, 60, 50_000
 
@@ -23,12 +24,13 @@ def surface_of(key, rewards="gaussian"):
     """With a list of how many runs each of its simulations has played."""
     problem, objective, played = Problem.checked(2, HORIZON, None, rewards), gr.Objective(), []
 
-    def counting(policy, bandit, **options):
-        played.append(options["runs"] * len(bandit.gaps))
-        return play(policy, bandit, **options)
+    def counting(asked, progress):
+        played.append(asked.runs * len(asked.bandit.gaps))
+        return play(asked)
 
     policy, periods = gr.ExploreThenCommit(EXPLORED), objective.periods(HORIZON, None, 1)
-    return Surface(policy, objective, periods, problem, key, "auto", 256, counting), played
+    sampler = Sampler(policy, problem.examples, HORIZON, "auto", (objective,), simulator=counting)
+    return Surface(sampler, periods, problem, key, 256), played
 
 
 def at(*gaps, best=1.0):
@@ -52,7 +54,8 @@ def test_runs_give_the_regret_and_its_slope_where_they_were_not_played(key):
 def test_many_small_batches_are_not_low_where_the_best_arm_is_sometimes_lost(key):
     policy, objective = gr.Greedy(), gr.Objective()
     problem = Problem.checked(3, 1500, 1.0, "gaussian")
-    surface = Surface(policy, objective, objective.periods(1500, None, 1), problem, key, "scan", 64)
+    sampler = Sampler(policy, problem.examples, 1500, "scan", (objective,))
+    surface = Surface(sampler, objective.periods(1500, None, 1), problem, key, 64)
     gaps, best = np.outer([0.7, 0.76], [0, 1, 1]), np.ones(2)
     for batches in 1, 200:
         surface._play(gaps[[0] * batches], np.ones(batches), 128, apart=True)
@@ -89,17 +92,20 @@ def test_old_runs_lose_their_evidence_and_keep_their_regret(key, monkeypatch):
 def test_a_search_plays_few_runs_and_knows_how_many_are_left(key):
     played, reports = [0], []
 
-    def counting(policy, bandit, progress, **options):
-        runs = play(policy, bandit, **options)
+    def counting(asked, progress):
+        runs = play(asked)
         played.append(played[-1] + runs.pulls[..., 0].size)
         if progress:
             progress(1.0)
         return runs
 
     # Long enough that the time goes on the runs, and not on the host.
-    problem, budget = Problem.checked(5, 20_000, 1.0, "gaussian"), Budget(256, certify=False)
-    arguments = gr.MOSS(), gr.Power(0.5), problem, budget, key, "scan"
-    search(*arguments, lambda fraction: reports.append((fraction, played[-1])), counting)
+    problem, options = (
+        Problem.checked(5, 20_000, 1.0, "gaussian"),
+        SearchOptions(certify=False, engine="scan"),
+    )
+    search = Search(gr.MOSS(), gr.Power(0.5), problem, options, simulator=counting)
+    search.run(key, lambda fraction: reports.append((fraction, played[-1])))
     assert played[-1] < 150 * 256
     fractions, done = np.transpose([x for x in reports if 0.2 < x[1] / played[-1] < 0.9])
     expected, left = done * (1 - fractions) / fractions, played[-1] - done

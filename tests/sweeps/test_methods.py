@@ -10,7 +10,6 @@ import pytest
 import gregret_jax as gr
 from gregret_jax.sweeps import methods, runner
 from gregret_jax.sweeps.spec import read_spec
-from gregret_jax.sweeps.tasks import Search
 
 STORES = Path(__file__).parents[1] / "stores" / "format-1"
 SPEC = {"policies": "uniform", "instances": [0.5, 0.4], "horizon": 10, "runs": 8}
@@ -46,8 +45,8 @@ def test_only_the_corrected_families_are_simulated_again(rewards, is_kept, tmp_p
 def test_a_given_number_of_final_runs_is_played():
     spec = {"kind": "search", "policies": "moss", "arms": 2, "horizon": 10, "runs": 16}
     usual, given = read_spec(spec), read_spec(spec | {"search": {"final_runs": 2048}})
-    assert Search.of(usual, usual.cells[0]).budget.final_runs is None
-    assert Search.of(given, given.cells[0]).budget.final_runs == 2048
+    assert usual.search.final_runs is None
+    assert given.search.final_runs == 2048
     assert usual.cells[0].id != given.cells[0].id
 
 

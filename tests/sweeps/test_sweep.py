@@ -54,13 +54,13 @@ def folder(finished, tmp_path):
 @pytest.fixture
 def simulated(monkeypatch):
     """The number of plain runs in each simulation that a sweep makes."""
-    sizes, draw = [], Sampler.draw
+    sizes, draw = [], Sampler.plain
 
     def counted(self, key, runs, *arguments, **options):
         sizes.append(len(self.instances.means) * len(runs))
         return draw(self, key, runs, *arguments, **options)
 
-    monkeypatch.setattr(Sampler, "draw", counted)
+    monkeypatch.setattr(Sampler, "plain", counted)
     return sizes
 
 
@@ -186,7 +186,7 @@ def test_an_interrupted_search_carries_on_to_the_direct_result(tmp_path, monkeyp
     calls = []
 
     def simulate(*arguments, **options):
-        calls.append(options["key"])
+        calls.append(arguments[0].key)
         if len(calls) == 5:
             raise KeyboardInterrupt
         return play(*arguments, **options)
@@ -212,13 +212,13 @@ def test_an_interrupted_search_carries_on_to_the_direct_result(tmp_path, monkeyp
 
 @pytest.mark.extended
 def test_a_failing_cell_is_reported_and_the_others_finish(finished, tmp_path, monkeypatch):
-    def failing(self, *arguments, draw=Sampler.draw, **options):
+    def failing(self, *arguments, draw=Sampler.plain, **options):
         if isinstance(self.policy, gr.MOSS) and self.horizon == 50 and 1 in self.instances.sigma:
             raise MemoryError("out of device memory")
         return draw(self, *arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Sampler, "draw", failing)
+        patch.setattr(Sampler, "plain", failing)
         with pytest.raises(RuntimeError, match=r"2 cells failed(.|\n)*T = 50: MemoryError: out of"):
             gr.sweep(SPEC, tmp_path)
     assert gr.load(tmp_path)["complete"].sum() == 22

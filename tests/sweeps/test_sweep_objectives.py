@@ -12,7 +12,7 @@ import gregret_jax as gr
 from gregret_jax import naming
 from gregret_jax.estimation.batches import run_keys
 from gregret_jax.estimation.play import play
-from gregret_jax.rewards.priors import Pilot
+from gregret_jax.rewards.priors import InstancePrior
 from gregret_jax.sweeps import journal
 
 LATE = gr.Timed.burn_in(20)
@@ -42,7 +42,7 @@ def test_cells_are_the_direct_calls_and_shards_change_nothing(gregret, tmp_path)
 
     instances, noise = run_keys(drawn["key"], np.arange(256))
     each = gr.simulate(
-        gr.MOSS(), Pilot(prior).draw(instances), horizon=50, runs=1, key=noise, timed=LATE
+        gr.MOSS(), InstancePrior(prior).draw(instances), horizon=50, runs=1, key=noise, timed=LATE
     )
     for place, g in enumerate([LATE, gr.Power(0.5)]):
         np.testing.assert_allclose(

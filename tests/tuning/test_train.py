@@ -5,11 +5,9 @@ import jax
 import numpy as np
 import optax
 import pytest
-from reference import assert_mean_is
-from scipy import special, stats
+from scipy import special
 
 import gregret_jax as gr
-from gregret_jax.estimation.relabelling import can_relabel, relabelled_regrets
 from gregret_jax.tuning.coordinates import Coordinates
 
 
@@ -23,23 +21,6 @@ def test_the_flexible_bonus_is_its_formula_and_starts_as_ocucb():
     s = special.eval_legendre(range(3), 2 * np.sqrt(1 - t / 1000) - 1)
     found = float(gr.FlexibleUCB(shape).bonus(count, t, setting))
     assert found == pytest.approx(usual * (1 + c @ shape @ s), rel=1e-5)
-
-
-@pytest.mark.extended
-def test_relabelled_runs_keep_the_mean_with_less_noise(key):
-    """With one pull of each arm and a third, the regret is known."""
-    bandit = gr.Gaussian([[0.2, 0.6]], 0.5)
-    played = gr.simulate(gr.Greedy(), bandit, horizon=3, runs=20_000, key=key)
-    [quiet] = relabelled_regrets(bandit, np.array([[3.0, 0]]), played)
-    assert_mean_is(quiet, 3 * (1 + stats.norm.cdf(-0.4 / (0.5 * 2**0.5))), resolves=0.004)
-
-    bandit = gr.Gaussian([[0.5, 0.6, 0.5, 0.5], [0.6, 0.5, 0.5, 0.4]], 0.5)
-    assert can_relabel(gr.MOSS(), bandit).tolist() == [True, False]
-    assert not can_relabel(custom.UncentredUCB1(), bandit).any()
-    played = gr.simulate(gr.MOSS(1), bandit, horizon=200, runs=40_000, key=key)
-    plain, quiet = played.regret()[0], relabelled_regrets(bandit, bandit.gaps, played)[0]
-    assert_mean_is(quiet - plain + 10, 10, resolves=0.01)
-    assert quiet.std() < 0.6 * plain.std()
 
 
 def test_coordinates_reach_every_number_and_weight_but_sigma():

@@ -15,7 +15,7 @@ from gregret_jax.rewards.laws import law_fault, law_of
 
 def monotone_bonus(policy: BonusPolicy, problem: Problem) -> tuple[str, ...]:
     name = type(policy).__name__
-    if not is_users_claim(type(policy), "monotone_bonus"):
+    if not (is_users_claim(type(policy), "monotone_bonus") or problem.family.has_users_assumptions):
         return ()
     fault, is_proved = monotony_fault(policy, problem)
     if fault:

@@ -142,4 +142,4 @@ def _can_leap(policy: Policy, bandit: Bandit) -> bool:
         return True
     monotone = by_arm and getattr(policy, "monotone_bonus", False)
     has_bonus = monotone or plays_as(policy, EpochPolicy)
-    return has_bonus and adds_its_bonus(policy, bandit.arms, Family(type(bandit)))
+    return has_bonus and adds_its_bonus(policy, bandit.arms, Family.fixed(bandit))

@@ -12,7 +12,6 @@ from gregret_jax.engines.leap.leader import BoundedLeader, NormalLeader, leader_
 from gregret_jax.engines.pulled import Pulled
 from gregret_jax.policies import Setting
 from gregret_jax.policies.scores import adds_its_bonus
-from gregret_jax.rewards import Family
 
 # The share of the leader's margin that a window may use up. It affects only the speed, and not the
 # law.
@@ -43,7 +42,7 @@ class Game:
 
     def __init__(self, layout: Layout, setting: Setting, stop: jax.Array) -> None:
         self.layout, self.setting, self.stop = layout, setting, stop
-        family = Family(layout.program.family.kind)
+        family = layout.program.family.named
         self._is_sum = adds_its_bonus(layout.first(setting)[0], setting.arms, family)
 
     def bonus(self, means: jax.Array, counts: jax.Array, t: jax.Array) -> jax.Array:

@@ -26,7 +26,6 @@ from gregret_jax.policies.scores import (
     recommendation,
 )
 from gregret_jax.policies.statistics import Total, with_square
-from gregret_jax.rewards import Family
 
 
 class Playing(NamedTuple):
@@ -205,7 +204,7 @@ def has_parts(layout: Layout) -> bool:
     if arms <= FEW_ARMS or not is_monotone or jax.config.values["jax_disable_jit"]:
         return False
     policy, setting = layout.first(layout.assumed_setting(jnp.ones(())))
-    is_sum = adds_its_bonus(policy, arms, Family(layout.program.family.kind))
+    is_sum = adds_its_bonus(policy, arms, layout.program.family.named)
     return is_sum and not jnp.ndim(setting.sigma)
 
 

@@ -5,11 +5,12 @@ from typing import Any, Self
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from gregret_jax._support import checks, generator
 from gregret_jax._support.arrays import ArrayLike, PerArm
-from gregret_jax.rewards.base import RewardFamily
+from gregret_jax.rewards.base import Beliefs, RewardFamily
 
 
 class Gaussian(RewardFamily):
@@ -25,6 +26,7 @@ class Gaussian(RewardFamily):
     family_name = "gaussian"
     normal_rewards = True
     subgaussian = True
+    prior_names = ("prior_mean", "prior_sd")
 
     @classmethod
     def from_gaps(  # type: ignore[override]
@@ -43,6 +45,19 @@ class Gaussian(RewardFamily):
         self, mean: jax.Array, shift: jax.Array, count: jax.Array, residual: jax.Array
     ) -> jax.Array:
         return shift * (residual - count * shift / 2) / self.sigma**2
+
+    def assumed_divergence(self, mean: jax.Array, other: jax.Array) -> jax.Array:
+        return ((other - mean) / self.sigma) ** 2 / 2
+
+    def posterior_draws(
+        self, sums: jax.Array, counts: jax.Array, noise: Any, beliefs: Beliefs
+    ) -> jax.Array:
+        if beliefs.prior is not None:
+            mean, sd = beliefs.prior
+            weight = (self.sigma / sd) ** 2
+            sums, counts = sums + weight * mean, counts + weight
+        draws, sigma = beliefs.raised(noise.normal(), 0), self.sigma * beliefs.spread**0.5
+        return jnp.where(counts == 0, jnp.inf, (sums + sigma * jnp.sqrt(counts) * draws) / counts)
 
     def divergence(self, mean: np.ndarray, other: np.ndarray) -> np.ndarray:
         return (other - mean) ** 2 / (2 * self.sigma**2)

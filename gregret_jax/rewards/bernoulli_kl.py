@@ -1,6 +1,6 @@
-"""Each family's divergence kl(p, q) between two means, and the bounds that invert it.
+"""The Bernoulli divergence kl(p, q), and the upper confidence bounds that invert it.
 
-Bernoulli's are solved for u = -log((1 - q) / (1 - p)). In u each function is convex or concave and
+The bounds are solved for u = -log((1 - q) / (1 - p)). In u each function is convex or concave and
 close to a parabola, so two steps from a good guess are enough, and small differences do not cancel.
 """
 
@@ -11,11 +11,7 @@ import jax.numpy as jnp
 from jax.scipy.special import ndtri
 
 from gregret_jax._support.loops import repeat_while
-from gregret_jax._support.special import is_wide, log1p, polynomial, stirling_error
-
-#: The Gaussian divergence is a valid one for any subgaussian rewards, and Bernoulli's in [0, 1].
-AS_GAUSSIAN = ("gaussian", "empirical")
-WITH_A_DIVERGENCE = (*AS_GAUSSIAN, "unit", "poisson", "exponential")
+from gregret_jax._support.special import is_wide, log1p, log_ratio, polynomial, stirling_error
 
 _TINY = 1e-30
 # Past this value of u, the index q rounds to 1 in either precision.
@@ -25,16 +21,17 @@ _TERMS = 3
 
 
 def _rise(p: jax.Array, u: jax.Array) -> jax.Array:
-    """q - p."""
+    """Return q - p."""
     terms = 13 if is_wide(u) else 7
     series = u * polynomial(-u, [1 / math.factorial(k + 1) for k in range(terms)])
     return (1 - p) * jnp.where(u < 0.35, series, 1 - jnp.exp(-u))
 
 
 def kl(p: jax.Array, q: jax.Array) -> jax.Array:
-    """For q >= p."""
-    u = -log1p(-(q - p) / jnp.maximum(1 - p, _TINY))
-    return jnp.where(q > p, jnp.where(q < 1, _kl(p, u, q - p), jnp.inf), 0)
+    """Return the divergence from a chance of p to a chance of q."""
+    is_infinite = ((q >= 1) & (p < 1)) | ((q <= 0) & (p > 0))
+    value = -(1 - p) * log_ratio(1 - q, 1 - p, p - q) - p * log_ratio(q, p, q - p)
+    return jnp.where(is_infinite, jnp.inf, value)
 
 
 def _kl(p: jax.Array, u: jax.Array, rise: jax.Array) -> jax.Array:
@@ -67,44 +64,6 @@ def kl_upper(p: jax.Array, level: jax.Array) -> jax.Array:
     """The largest q with kl(p, q) <= level."""
     p = jnp.clip(p, 0, 1)
     return p + _solve(p, level, 4 if is_wide(p) else 2)[1]
-
-
-def poisson_kl(p: jax.Array, q: jax.Array) -> jax.Array:
-    """For q >= p."""
-    return (q - p) - p * log1p((q - p) / jnp.maximum(p, _TINY))
-
-
-def poisson_upper(p: jax.Array, level: jax.Array) -> jax.Array:
-    """Solves x - log(1 + x) = level / p for x = q / p - 1."""
-    scaled = level / jnp.maximum(p, 1e-20)
-    root = jnp.sqrt(2 * scaled)
-    # Right to third order for small levels, and to second for large ones.
-    x = root + scaled * ((4 + root) / (6 + root))
-    for _ in range(3 if is_wide(x) else 1):
-        excess, slope = x - jnp.log(1 + x) - scaled, x / (1 + x)
-        # Halley's step. For x under 0.05 the first guess is more accurate than `excess` can be
-        # computed.
-        step = excess * slope / (slope**2 - excess / (2 * (1 + x) ** 2))
-        x -= jnp.where(x > (1e-4 if is_wide(x) else 0.05), step, 0)
-    return jnp.where(p > 0, p + p * x, level)
-
-
-def exponential_kl(p: jax.Array, q: jax.Array) -> jax.Array:
-    """For q >= p."""
-    rise = (q - p) / jnp.maximum(p, _TINY)
-    return jnp.where(q > p, jnp.where(p > 0, log1p(rise) - rise / (1 + rise), jnp.inf), 0)
-
-
-def exponential_upper(p: jax.Array, level: jax.Array) -> jax.Array:
-    """Solves u - 1 + exp(-u) = level for u = log(q / p)."""
-    level = jnp.minimum(level, _LARGEST_U)
-    root = jnp.sqrt(2 * level)
-    # Right to third order for small levels. For large ones the equation is linear.
-    u = root + level * ((12 + root * (2 + root)) / (36 + root * root))
-    for _ in range(4 if is_wide(u) else 2):
-        slope = 1 - jnp.exp(-u)
-        u -= jnp.where(u > (1e-4 if is_wide(u) else 0.03), (u - slope - level) / slope, 0)
-    return p * jnp.exp(u)
 
 
 def beta_upper(wins: jax.Array, count: jax.Array, rarity: jax.Array) -> jax.Array:

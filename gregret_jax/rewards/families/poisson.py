@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,8 @@ from scipy import special
 from gregret_jax._support import checks, generator
 from gregret_jax._support.arrays import Real
 from gregret_jax._support.loops import repeat_while
-from gregret_jax._support.special import log1p, stirling_error
+from gregret_jax._support.special import is_wide, log1p, log_ratio, stirling_error
+from gregret_jax.rewards.base import Beliefs
 from gregret_jax.rewards.scaled import ScaledFamily
 
 # Up to here float32 holds every count, and 23 random bits reach each likely one evenly.
@@ -58,6 +60,35 @@ class Poisson(ScaledFamily):
     ) -> jax.Array:
         events = residual + count * mean
         return events * jnp.log1p(shift / jnp.where(mean > 0, mean, 1.0)) - count * shift
+
+    def assumed_divergence(self, mean: jax.Array, other: jax.Array) -> jax.Array:
+        value = other - mean - mean * log_ratio(other, mean, other - mean)
+        return jnp.where((other <= 0) & (mean > 0), jnp.inf, value)
+
+    def assumed_upper(self, mean: jax.Array, level: jax.Array) -> jax.Array:
+        # Solve x - log(1 + x) = level / mean for x = q / mean - 1.
+        scaled = level / jnp.maximum(mean, 1e-20)
+        root = jnp.sqrt(2 * scaled)
+        # Right to third order for small levels, and to second for large ones.
+        x = root + scaled * ((4 + root) / (6 + root))
+        for _ in range(3 if is_wide(x) else 1):
+            excess, slope = x - jnp.log(1 + x) - scaled, x / (1 + x)
+            # Halley's step. For x under 0.05 the first guess is more accurate than `excess` can be
+            # computed.
+            step = excess * slope / (slope**2 - excess / (2 * (1 + x) ** 2))
+            x -= jnp.where(x > (1e-4 if is_wide(x) else 0.05), step, 0)
+        return jnp.where(mean > 0, mean + mean * x, level)
+
+    def posterior_draws(
+        self, sums: jax.Array, counts: jax.Array, noise: Any, beliefs: Beliefs
+    ) -> jax.Array:
+        """Return draws from Gamma(1 + sum, rate count), or their logarithms under other beliefs."""
+        if beliefs.is_plain:
+            return jnp.where(counts == 0, jnp.inf, noise.gamma(1 + sums, False) / counts)
+        alpha, beta = beliefs.prior or (1, 0)
+        shape, rate = alpha + sums, beta + counts
+        draws = noise.log_gamma(shape / beliefs.spread) - jnp.log(rate / beliefs.spread)
+        return beliefs.raised(draws, jnp.log(shape / rate))
 
     def divergence(self, mean: np.ndarray, other: np.ndarray) -> np.ndarray:
         gap = other - mean

@@ -1,12 +1,15 @@
 """Bernoulli rewards."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
 from gregret_jax._support import generator
-from gregret_jax.rewards.base import RewardFamily
+from gregret_jax.rewards.base import Beliefs, RewardFamily
+from gregret_jax.rewards.bernoulli_kl import kl, kl_upper
 from gregret_jax.rewards.binomial import binomial
 
 
@@ -34,6 +37,23 @@ class Bernoulli(RewardFamily):
         # there.
         mean = jnp.where((mean > 0) & (mean < 1), mean, 0.5)
         return wins * jnp.log1p(shift / mean) + (count - wins) * jnp.log1p(-shift / (1 - mean))
+
+    def assumed_divergence(self, mean: jax.Array, other: jax.Array) -> jax.Array:
+        return kl(jnp.clip(mean, 0, 1), jnp.clip(other, 0, 1))
+
+    def assumed_upper(self, mean: jax.Array, level: jax.Array) -> jax.Array:
+        return kl_upper(mean, level)
+
+    def posterior_draws(
+        self, sums: jax.Array, counts: jax.Array, noise: Any, beliefs: Beliefs
+    ) -> jax.Array:
+        """Return draws from Beta(1 + wins, 1 + losses), or their log-odds under other beliefs."""
+        if beliefs.is_plain:
+            return noise.beta(sums, counts - sums, False)
+        alpha, beta = beliefs.prior or (1, 1)
+        wins, losses = alpha + sums, beta + (counts - sums)
+        draws = noise.log_gamma(wins / beliefs.spread) - noise.log_gamma(losses / beliefs.spread)
+        return beliefs.raised(draws, jnp.log(wins / losses))
 
     def divergence(self, mean: np.ndarray, other: np.ndarray) -> np.ndarray:
         exact = special.rel_entr(mean, other) + special.rel_entr(1 - mean, 1 - other)

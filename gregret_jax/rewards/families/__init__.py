@@ -1,0 +1,1 @@
+"""The built-in families that `rewards=` can name. Module `a_b` holds the class `AB`."""

@@ -1,0 +1,186 @@
+"""A pool of hard instances, on which settings are ranked with as few runs as tell them apart."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from gregret_jax._support import checks
+from gregret_jax.estimation.effort import Effort
+from gregret_jax.estimation.paired import Paired
+from gregret_jax.estimation.race import Rules, race
+from gregret_jax.evaluator import Costs
+from gregret_jax.exact.base import RTOL
+from gregret_jax.exact.evaluator import ROUGH
+from gregret_jax.objectives.base import objective_of
+from gregret_jax.policies import Policy
+from gregret_jax.policies.fields import entry_of
+from gregret_jax.rewards import Bandit
+from gregret_jax.search.driver import Search, sampling_engine
+from gregret_jax.search.finding import Finding
+from gregret_jax.search.result import WorstCase
+from gregret_jax.search.sampled import TOLERANCE
+
+#: In multiples of `runs`: a race's first heat, the most for a check of the pool, and the plain runs
+#: whose error a reported regret has.
+FIRST_HEAT, _CHECK_RUNS, REPORTED_RUNS = 4, 64, 512
+# After the first stage, settings are scored on only this many of the costliest instances.
+_HARDEST = 4
+_POOL_GAPS, _ROUGH_STEPS = 7, 12
+# A setting may be dropped if it cannot beat the leader by more than this share.
+WORTH = 0.006
+_MISSED = "it missed the worst case, since tuning met a costlier instance; raise runs"
+
+
+class InstancePool:
+    """The hard instances of one problem. Each search or ranking is one unit of `effort`."""
+
+    def __init__(self, search: Search, key: jax.Array, effort: Effort) -> None:
+        checks.one_key(key)
+        self._search, self._problem, self._runs = search, search.problem, search.options.runs
+        self._keys = (jax.random.fold_in(key, number) for number in itertools.count())
+        self._proof_key, self._effort = next(self._keys), effort
+        self._pool: list[Bandit] = []
+        #: The places in the pool of the instances on which settings are still ranked.
+        self._active: list[int] = []
+        engine = sampling_engine(search.options.engine)
+        self._paired = Paired(objective_of(search.g), search.problem, engine, next(self._keys))
+
+    def _add(self, bandit: Bandit) -> None:
+        self._active.append(len(self._pool))
+        self._pool.append(bandit)
+
+    def add_worst_of(self, policy: Policy, is_rough: bool = False) -> Finding:
+        """Search for the policy's worst instance, add it to the pool, and return the finding."""
+        steps = self._search.options.steps
+        search = self._search.of(policy, steps=min(steps, _ROUGH_STEPS) if is_rough else steps)
+        found = search.find(next(self._keys), self._effort.spend(), is_rough)
+        self._paired.scale = min(self._paired.scale, found.report.regret)
+        self._add(found.bandit)
+        return found
+
+    def add_equal_gaps(self, count: int = _POOL_GAPS) -> None:
+        """Add instances with equal gaps, from near ties up to the widest gap."""
+        problem, (low, high) = self._problem, self._problem.gap_range
+        for gap in np.unique(np.geomspace(np.clip(problem.scale, low, high), high, count)):
+            gaps = gap * (np.arange(problem.arms) > 0)
+            self._add(problem.bandit(gaps, problem.best_mean(gap, 0.5)))
+
+    def _instances(self, members: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        """Return the gaps and the best mean of these members of the pool."""
+        gaps, best = [x.gaps for x in self._pool], [x.means.max() for x in self._pool]
+        return np.array(gaps)[members], np.array(best)[members]
+
+    def _bandit(self, members: Any) -> Bandit:
+        return self._problem.bandit(*self._instances(members))
+
+    def mean_regrets(self, policies: list[Policy], members: Any, runs: int) -> np.ndarray:
+        """Return the regrets `[policies, members]`, from runs on which the policies share noise."""
+        return self._paired.means(policies, self._bandit(members), runs)
+
+    def _heat(
+        self, samples: np.ndarray, policy: Policy, members: np.ndarray, places: tuple, runs: int
+    ) -> np.ndarray:
+        """Return the samples with fresh runs at these `places`, up to `runs`, and NaN elsewhere."""
+        free = self._paired.free_runs(samples[..., :0].sum(axis=-1)[places].size)
+        fresh = self._paired.samples(
+            policy, self._bandit(members), max(runs - samples.shape[-1], free, 2)
+        )
+        heat = np.full((*samples.shape[:-1], fresh.shape[-1]), np.nan)
+        heat[places] = fresh
+        return np.concatenate([samples, heat], axis=-1)
+
+    def rank(self, batch_of: Callable[[np.ndarray], Policy], count: int, most: int) -> np.ndarray:
+        """Return the numbers of `count` settings, in order of their worst case on the pool.
+
+        `batch_of` turns some of those numbers into a batch of policies `[n, 1]`. A setting gets at
+        most `most` times `runs`, while it could win, on the instances that could be its worst.
+        """
+        settings, members, report = np.arange(count), np.array(self._active), self._effort.spend()
+        worst_cases, batch, pool = [], batch_of(settings), self._instances()
+        fineness = 1 if most > _CHECK_RUNS else ROUGH
+        for number in range(count):
+            search = self._search.of(entry_of(batch, (count, 1), number))
+            if (costs := search.by_formula(lambda x: x[0].estimate(*pool), fineness)) is None:
+                break
+            worst_cases.append(costs.regret.max())
+            report((number + 1) / count)
+        else:
+            return np.argsort(worst_cases, kind="stable")
+        samples, matters = np.zeros((count, len(members), 0)), np.ones((count, len(members)), bool)
+
+        def gains(runs: int, is_open: np.ndarray) -> Costs:
+            """Return each setting's worst case, negated, since the race is for the largest."""
+            nonlocal samples
+            columns = matters[is_open].any(axis=0)
+            arguments = batch_of(settings[is_open]), members[columns], np.ix_(is_open, columns)
+            samples = self._heat(samples, *arguments, runs)
+            own = list(map(Costs.of_samples, samples))
+            worst = [int(each.regret.argmax()) for each in own]
+            for number, (lead, error) in enumerate(map(Costs.behind, own, worst)):
+                matters[number] = lead + 2.5 * error >= 0
+            report(min(runs / (most * self._runs), 1))
+            return Costs.of_samples(-samples[settings, worst])
+
+        first = min(FIRST_HEAT, most // 4) * self._runs
+        rules = Rules(WORTH, first, count * most * self._runs, largest_heat=most * self._runs)
+        order = race(gains, np.zeros(count, bool), rules).order
+        # Keep the worst instance of every setting, since too much and too little exploration fail
+        # on different ones.
+        means = np.nanmean(samples, axis=-1)
+        hardest = [*means[order].argmax(axis=1), *np.argsort(-means[order[0]])]
+        self._active = [self._active[i] for i in dict.fromkeys(hardest)][:_HARDEST]
+        return order
+
+    def _costliest(self, policy: Policy, own: int) -> tuple[int, bool]:
+        """Return the member of the pool that is clearly costlier than `own`, or else that one.
+
+        The second value is whether it leads by more than a confirmed peak allows.
+        """
+        members = np.arange(len(self._pool))
+        samples = np.zeros((len(members), 0))
+
+        def costs(runs: int, is_open: np.ndarray) -> Costs:
+            nonlocal samples
+            samples = self._heat(samples, policy, members[is_open], (is_open,), runs)
+            return Costs.of_samples(samples)
+
+        most = _CHECK_RUNS * self._runs
+        rules = Rules(
+            TOLERANCE / 2,
+            FIRST_HEAT * self._runs,
+            len(members) * most,
+            margin=0,
+            caution=2.5,
+            largest_heat=most,
+        )
+        (winner, *_), _, found = race(costs, members != own, rules)
+        return winner, found.behind(own)[0][winner] > TOLERANCE * found.scale[own]
+
+    def confirmed(self, policy: Policy, found: Finding) -> Finding:
+        """Return what `add_worst_of` found, or any costlier member of the pool, measured afresh."""
+        search = self._search.of(policy)
+        own = [member is found.bandit for member in self._pool].index(True)
+        if found.report.is_computed and (
+            reports := search.by_formula(lambda x: list(map(x[0].report, self._pool)))
+        ):
+            gains = np.array([each.regret - reports[own].regret for each in reports])
+            is_beaten = bool(gains.max() > RTOL * abs(reports[own].regret))
+            winner = int(gains.argmax()) if is_beaten else own
+            report = reports[winner]
+        else:
+            winner, is_beaten = self._costliest(policy, own)
+            # Even if the search was computed, this instance must be measured by runs.
+            report = found.report._replace(engine="")
+        found = Finding(
+            self._pool[winner], report, found.history, _MISSED if is_beaten else found.doubt
+        )
+        return search.measured(found, next(self._keys), self._effort.spend())
+
+    def worst_case_of(self, policy: Policy) -> WorstCase:
+        """Return the policy's worst case, from a new search and a check against the whole pool."""
+        search = self._search.of(policy)
+        proofs = search.start_certifying(self._proof_key)
+        return search.concluded(self.confirmed(policy, self.add_worst_of(policy)), proofs.result())
