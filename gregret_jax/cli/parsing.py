@@ -53,6 +53,7 @@ def bandit(
             raise BadValue(f"--read is for a file, and --means is {means!r}; remove it")
         return family_from_means(rewards or "gaussian", naming.numbers("--means", means), noise)
     from gregret_jax.reading.keys import TableKeys
+    from gregret_jax.reading.sheet import TableError
     from gregret_jax.reading.table import read_table
 
     if not all("=" in item for item in read or []):
@@ -70,9 +71,8 @@ def bandit(
             say=said.append,
             **keys.model_dump(exclude_unset=True),
         )
-    except BadValue as error:
-        hint = ". Give each key as --read KEY=VALUE" * (" set " in str(error))
-        raise BadValue(f"{error}{hint}") from None
+    except TableError as error:
+        raise BadValue(f"{error}. A key is set with --read KEY=VALUE") from None
     if found.batch_shape:
         cure = f'run them all with gregret sweep, from a spec with csv = "{means}"'
         raise BadValue(f"{said[0].splitlines()[0]} This command takes one instance; {cure}")

@@ -16,7 +16,6 @@ from gregret_jax._support.tracing import digest_of
 from gregret_jax.engines.base import Engine, Request
 from gregret_jax.engines.choice import ENGINES, choose_engine
 from gregret_jax.engines.identity import joint_fingerprint
-from gregret_jax.engines.scan.engine import Scan
 from gregret_jax.policies import BonusPolicy, Policy
 from gregret_jax.policies.base import batch_shape, user_declares
 from gregret_jax.policies.declarations import monotony_fault, shift_fault
@@ -35,15 +34,11 @@ def safe_engine(name: str | Engine, request: Request) -> Engine:
 
     Traced values cannot be tested. They leap only if the user names that engine.
     """
-    engine, kind = choose_engine(name, request), type(request.policy)
+    engine = choose_engine(name, request)
     if engine.name != "scan" and (fault := _fault_of_a_leap(request)):
         if name == "leap" or request.horizon > ENGINES["scan"].max_horizon:
             raise false_declaration(fault)
         engine = choose_engine("scan", request)
-    is_claimed = issubclass(kind, BonusPolicy) and is_users_claim(kind, "monotone_bonus")
-    if isinstance(engine, Scan) and is_claimed:
-        # A test can miss a fault, and the scan must be right whatever a user declares.
-        return dataclasses.replace(engine, trusts_monotony=False)
     return engine
 
 

@@ -35,6 +35,10 @@ _KEY_NAMES = {"arm", "reward", "mean", "sd", "successes", "trials"}
 _CORNER = re.compile(r"|#|no\.?|id|index|row|name|label|instance|unnamed: 0", re.IGNORECASE)
 
 
+class TableError(BadValue):
+    """A table is faulty or ambiguous. Most such errors name a key that would settle it."""
+
+
 class Sheet:
     """A table whose cell `[row, column]` has the text `texts[codes[row, column]]`.
 
@@ -70,7 +74,7 @@ class Sheet:
     def error(self, row: int | np.integer | None, cause: str) -> BadValue:
         """Return an error that names the line of this row of data, or of the header for None."""
         line = (self.header_line or self.lines[0]) if row is None else self.lines[row]
-        return BadValue(f"{self.title}, line {line}: {cause}")
+        return TableError(f"{self.title}, line {line}: {cause}")
 
     def _fill(self, content: bytes) -> None:
         """Parse CSV content into `codes`, `texts`, `values` and `lines`."""

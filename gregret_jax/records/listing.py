@@ -142,7 +142,7 @@ def _remarks(row: dict[str, Any]) -> list[str]:
     partial = {"incomplete": f"only {row['runs']:,} runs so far"}
     others = {
         _THIN_TAIL: row.get("thin_tail") is True,
-        "conditional": "proved if" in str(row.get("certified_by")),
+        "conditional": row.get("conditional") is True,
     }
     return [partial.get(x, FLAGS[x].words) for x in flags_of(row)] + [
         x for x, holds in others.items() if holds

@@ -12,7 +12,6 @@ from gregret_jax import naming
 from gregret_jax._support import checks
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax._support.tracing import digest_of
-from gregret_jax.bounds.certified.certificate import TRIVIAL
 from gregret_jax.estimation.estimate import ROUGH_ERROR
 from gregret_jax.objectives.base import Objective
 from gregret_jax.objectives.names import ANY_QUANTITY, name_for_all, quantity_name
@@ -26,7 +25,7 @@ AXIS_NAMES = {
 }
 _VALUES = [
     *("regret", "stderr", "instance_upper", "asymptotic_rate", "minimax_lower", "minimax_upper"),
-    *("certified_lower", "certified_upper", "certified_by"),
+    *("certified_lower", "certified_upper", "certified_by", "trivial", "conditional"),
     *(
         "runs",
         "complete",
@@ -242,7 +241,7 @@ def flags_of(row: Mapping[str, Any]) -> list[str]:
 
 
 def has_only_the_trivial_bound(row: Mapping[str, Any]) -> bool:
-    return f"upper: {TRIVIAL}" in str(row.get("certified_by"))
+    return row.get("trivial") is True
 
 
 def varying_axes(rows: pd.DataFrame, *but: str) -> list[str]:

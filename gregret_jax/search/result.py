@@ -1,14 +1,16 @@
 """What a search returns."""
 
 import dataclasses
+import itertools
 import os
 from typing import Any, Self, cast
 
 import numpy as np
 
 from gregret_jax._support.display import describe_repeats, error_note, estimate_note, with_error
-from gregret_jax.bounds.certified.certificate import TRIVIAL, Certificate
+from gregret_jax.bounds.certified.certificate import TRIVIAL_METHODS, Certificate
 from gregret_jax.bounds.record import Bound, Kind, shown, source_of_tightest, tightest
+from gregret_jax.evaluator import EXACT
 from gregret_jax.objectives.base import Loss, Objective, objective_of
 from gregret_jax.objectives.names import quantity_name
 from gregret_jax.policies import Policy
@@ -23,6 +25,8 @@ from gregret_jax.search.climb import History
 #: The fields that every row, stored part and JSON object of a worst case has.
 NUMBERS = "regret", "stderr", "minimax_lower", "minimax_upper", "certified_lower", "certified_upper"
 VERDICTS = "dominated", "settled", "attained"
+#: Whether the upper certificate is only T max g, and whether either is proved only on conditions.
+CERTIFICATE_FLAGS = "trivial", "conditional"
 
 
 @dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
@@ -120,7 +124,9 @@ class WorstCase(Tabular):
             **{
                 name: float(np.nan if (x := getattr(self, name)) is None else x) for name in NUMBERS
             },
-            "certified_by": "; ".join(self._methods()),
+            "certified_by": "; ".join(itertools.starmap(_method_of, self._certificates().items())),
+            "trivial": bool(self.upper_certificate and self.upper_certificate.is_trivial),
+            "conditional": any(each.conditions for each in self._certificates().values()),
             "runs": self.final_runs,
             **{name: getattr(self, name) for name in (*VERDICTS, "engine")},
             **{"notes": " ".join(self.notes), "means": self.means, "gaps": self.gaps},
@@ -151,23 +157,19 @@ class WorstCase(Tabular):
     def certified_upper(self) -> float | None:
         return None if self.upper_certificate is None else self.upper_certificate.value
 
-    def _methods(self) -> list[str]:
+    def _certificates(self) -> dict[str, Certificate]:
         sides = {"lower": self.lower_certificate, "upper": self.upper_certificate}
-        return [
-            " ".join([f"{side}: {each.method}, confidence {each.confidence:g}", *_caveats(each)])
-            for side, each in sides.items()
-            if each is not None
-        ]
+        return {side: each for side, each in sides.items() if each is not None}
 
     def _conclusions(self) -> list[str]:
-        """What is now known, in words."""
+        """Return sentences on what is now known of the worst case."""
         upper, lower = self.upper_certificate, self.lower_certificate
         if upper is None and lower is None:
             return [estimate_note([self.engine])]
-        how = "measured" if self.final_runs else "computed"
+        how = "computed" if self.engine == EXACT else "measured"
         found = f"{with_error(self.regret, self.stderr)} ({how})"
         lines = [f"The worst case is at least {found}."]
-        if upper and upper.method.startswith(TRIVIAL):
+        if upper and upper.is_trivial:
             lines.append(
                 f"Its only upper bound is the trivial one, T max g = {shown(upper.value)}."
             )
@@ -185,10 +187,8 @@ class WorstCase(Tabular):
         over = f" over {self._problem()['against']}" if self.against is not None else ""
         found = f"{self.regret:.6g} +- {self.stderr:.2g}"
         # The conclusions state the certificates.
-        sides = {"upper": self.upper_certificate, "lower": self.lower_certificate}
-        uncertified = (
-            self._bound(side) for side in sides if self._can_be_bounded and not sides[side]
-        )
+        sides = [x for x in ("upper", "lower") if x not in self._certificates()]
+        uncertified = map(self._bound, sides if self._can_be_bounded else [])
         lines = [
             f"worst-case {self._quantity}{over}, estimated from below: {found}",
             f"gaps: {describe_repeats(self.gaps)}",
@@ -199,19 +199,21 @@ class WorstCase(Tabular):
 
     def _bound(self, side: str) -> tuple[str, str, str]:
         """Return the name, value and source of one side's certificate, or else its best theorem."""
-        if certificate := getattr(self, f"{side}_certificate"):
-            kind, value, source = "certified", shown(certificate.value), certificate.method
-            source += f"; {certificate.status}" if certificate.conditions else ""
-        else:
-            kind, (value, source) = (
-                "minimax",
-                source_of_tightest(self.bounds, cast("Kind", f"minimax_{side}")),
-            )
-        return f"{'trivial' if source.startswith(TRIVIAL) else kind} {side} bound", value, source
+        if certificate := self._certificates().get(side):
+            kind = "trivial" if certificate.is_trivial else "certified"
+            status = f"; {certificate.status}" if certificate.conditions else ""
+            return f"{kind} {side} bound", shown(certificate.value), certificate.method + status
+        trivial = [
+            x.value for x in self.bounds if x.name in TRIVIAL_METHODS and x.value is not None
+        ]
+        kind = "trivial" if side == "upper" and self.minimax_upper in trivial else "minimax"
+        return f"{kind} {side} bound", *source_of_tightest(
+            self.bounds, cast("Kind", f"minimax_{side}")
+        )
 
     def _rows(self) -> list[tuple[str, str, str]]:
         played = f"{self.final_runs:,} fresh runs, {self.engine} engine"
-        source = played if self.final_runs else "computed, with no simulation"
+        source = "computed, with no simulation" if self.engine == EXACT else played
         found = "worst case found", with_error(self.regret, self.stderr), source
         return (
             [self._bound("upper"), found, self._bound("lower")] if self._can_be_bounded else [found]
@@ -247,5 +249,8 @@ def _proved(certificate: Certificate) -> str:
     return f"{shown(certificate.value)} ({certificate.status})"
 
 
-def _caveats(certificate: Certificate) -> tuple[str, ...]:
-    return (f"({certificate.status})",) * bool(certificate.conditions) + certificate.notes
+def _method_of(side: str, certificate: Certificate) -> str:
+    """Return how one side was proved, for the column `certified_by`."""
+    status = [f"({certificate.status})"] if certificate.conditions else []
+    method = f"{side}: {certificate.method}, confidence {certificate.confidence:g}"
+    return " ".join([method, *status, *certificate.notes])

@@ -21,7 +21,7 @@ from gregret_jax.estimation.estimate import Estimate, at_least, linearised, summ
 from gregret_jax.objectives.base import Objective, charge, objective_of
 from gregret_jax.objectives.transforms import TRANSFORMS
 from gregret_jax.records.identity import g_identity
-from gregret_jax.search.result import NUMBERS, VERDICTS
+from gregret_jax.search.result import CERTIFICATE_FLAGS, NUMBERS, VERDICTS
 from gregret_jax.sweeps import netcdf
 from gregret_jax.sweeps.instance_bounds import with_instance_bounds
 from gregret_jax.sweeps.store import Store
@@ -200,7 +200,7 @@ def _with_searches(data: xr.Dataset, read: Callable) -> xr.Dataset:
     grid = _Grid(data, arm=int(data["arms"].max()), **sizes)
     groups: list[tuple] = [
         (NUMBERS, np.nan),
-        (VERDICTS, False),
+        ((*VERDICTS, *CERTIFICATE_FLAGS), False),
         (("notes", "certified_by"), ""),
         (("means", "gaps"), np.nan, "arm"),
         (("climb",), np.nan, "step", "start"),
@@ -209,8 +209,14 @@ def _with_searches(data: xr.Dataset, read: Callable) -> xr.Dataset:
         grid.declare(*group)
     for place, pieces in read(sum((group[0] for group in groups), ())):
         values = {name: x for name, x in pieces[0].values.items() if name not in _ORIGIN}
+        values = _flags_of_an_old_search(values.get("certified_by", "")) | values
         grid.put(place, pieces[:1], **values, runs=pieces[0].runs, complete=True)
     return grid.dataset()
+
+
+def _flags_of_an_old_search(certified_by: str) -> dict[str, bool]:
+    """Return the flags that releases before 0.4.0 stored only as these fixed words."""
+    return {"trivial": "upper: T max g" in certified_by, "conditional": "proved if" in certified_by}
 
 
 def _with_simulations(

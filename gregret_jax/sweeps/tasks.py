@@ -22,7 +22,7 @@ from gregret_jax.problem import Problem
 from gregret_jax.rewards import Bandit, Family
 from gregret_jax.rewards.priors import InstancePrior
 from gregret_jax.search.driver import Search
-from gregret_jax.search.result import NUMBERS, VERDICTS, WorstCase
+from gregret_jax.search.result import CERTIFICATE_FLAGS, NUMBERS, VERDICTS, WorstCase
 from gregret_jax.sweeps.netcdf import Contents, encode_part
 from gregret_jax.sweeps.study import Cell, Instance, Study
 
@@ -201,7 +201,10 @@ class SearchTask:
     def encode(self, worst: WorstCase) -> bytes:
         [record] = worst._records()
         scalars = {
-            **{name: record[name] for name in (*NUMBERS, *VERDICTS, "notes", "certified_by")},
+            **{
+                name: record[name]
+                for name in (*NUMBERS, *VERDICTS, *CERTIFICATE_FLAGS, "notes", "certified_by")
+            },
             "policy": naming.describe(worst.policy),
             "g": naming.describe(worst.g),
             **{name: getattr(self.cells[0], name) for name in ("sigma", "horizon", "seed")},

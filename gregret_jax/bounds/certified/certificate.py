@@ -17,6 +17,9 @@ from gregret_jax.problem import Problem
 ALLOWANCE = 1e-5
 #: The method of the bound that charges the largest loss in every round.
 TRIVIAL = "T max g"
+#: Follows the name of a method that was applied to the largest loss of each gap, over all rounds.
+ON_THE_LARGEST = ", on the largest g_t"
+TRIVIAL_METHODS = TRIVIAL, TRIVIAL + ON_THE_LARGEST
 
 
 class Prior(NamedTuple):
@@ -49,12 +52,17 @@ class Certificate:
     conditions: tuple[str, ...] = ()
 
     @property
+    def is_trivial(self) -> bool:
+        """Whether it is only the bound that charges the largest loss in every round."""
+        return self.method in TRIVIAL_METHODS
+
+    @property
     def status(self) -> str:
         """The word "proved", with its confidence and its conditions."""
-        chance = f" with confidence {self.confidence:g}" if self.confidence < 1 else ""
-        if not self.conditions:
-            return f"proved{chance}"
-        return f"proved if {' and '.join(self.conditions)}{',' if chance else ''}{chance}"
+        words = f"proved if {' and '.join(self.conditions)}" if self.conditions else "proved"
+        if self.confidence == 1:
+            return words
+        return f"{words}{',' if self.conditions else ''} with confidence {self.confidence:g}"
 
 
 def surveyed(g: G, problem: Problem, key: jax.Array, confidence: float) -> Survey:

@@ -10,7 +10,13 @@ from gregret_jax._support.settings import long_call, usual_settings
 from gregret_jax.bounds.catalogue import verdicts_on
 from gregret_jax.bounds.certified import hypotheses
 from gregret_jax.bounds.certified.bernoulli_upper import bernoulli_bound
-from gregret_jax.bounds.certified.certificate import ALLOWANCE, TRIVIAL, Certificate, surveyed
+from gregret_jax.bounds.certified.certificate import (
+    ALLOWANCE,
+    ON_THE_LARGEST,
+    TRIVIAL,
+    Certificate,
+    surveyed,
+)
 from gregret_jax.bounds.certified.gaussian_upper import any_bonus_bound, gaussian_bound
 from gregret_jax.bounds.certified.two_arms import two_arm_bound
 from gregret_jax.engines.choice import checked_horizon
@@ -75,7 +81,7 @@ def upper_certificate(
     except NotApplicable as reason:
         notes.append(f"No sharper upper bound is computed: {reason}.")
     if objective.additive_g is None:
-        found = [dataclasses.replace(x, method=f"{x.method}, on the largest g_t") for x in found]
+        found = [dataclasses.replace(x, method=x.method + ON_THE_LARGEST) for x in found]
         found.append(Certificate(objective.most_in_all(*reach), _BY_ROUND))
     return dataclasses.replace(min(found, key=lambda each: each.value), notes=tuple(notes))
 

@@ -26,9 +26,6 @@ _ROUNDS_A_STOP = 256
 
 @dataclasses.dataclass(frozen=True)
 class Scan:
-    #: Whether a shortlist may rely on the declaration that a bonus never falls with t.
-    trusts_monotony: bool = True
-
     name = "scan"
     # Counts and round numbers are int32.
     max_horizon = 2_000_000_000
@@ -36,7 +33,7 @@ class Scan:
     time_exponent = 1.0
 
     def player(self, layout: Layout, streams: Streams) -> Player:
-        if suits_a_shortlist(layout, self.trusts_monotony):
+        if suits_a_shortlist(layout):
             return Shortlisting(layout, streams)
         return player_of(layout, streams)
 
