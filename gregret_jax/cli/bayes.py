@@ -57,5 +57,5 @@ def bayes(
         f"{policy}, g = {g_text}, prior {prior}, {problem}",
         f"Bayesian {quantity_name(loss)}: {with_error(found.mean, found.stderr)}",
         f"+- is one standard error, from {size:,} runs, each on its own instance.",
-        *[DOMINATED_NOTE] * bool(found.dominated),
+        *([DOMINATED_NOTE] if found.dominated else []),
     )

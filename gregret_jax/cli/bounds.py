@@ -92,7 +92,7 @@ def _print_tables(title: str, records: list[Bound]) -> None:
             [
                 (
                     KIND_NAMES[record.kind],
-                    shown(record.value) + " *" * _is_tightest(record, records),
+                    shown(record.value) + (" *" if _is_tightest(record, records) else ""),
                     record.name,
                 )
                 for record in applying
@@ -103,8 +103,9 @@ def _print_tables(title: str, records: list[Bound]) -> None:
         [(record.name, str(record.reason)) for record in records if record.value is None],
         ["does not apply", "why"],
     )
-    has_rate = any(record.kind == "asymptotic_rate" for record in applying)
-    output.print_text("", "* is the tightest bound of its kind.", *[RATE_NOTE] * has_rate)
+    output.print_text("", "* is the tightest bound of its kind.")
+    if any(record.kind == "asymptotic_rate" for record in applying):
+        output.print_text(RATE_NOTE)
 
 
 def _is_tightest(record: Bound, records: list[Bound]) -> bool:

@@ -82,7 +82,7 @@ def _print_summary(summary: "SweepSummary", dry_run: bool, shard: str | None) ->
     output.print_text(
         f"grid:  {grid}",
         f"cells: {summary.cells:,}{f' in shard {shard}' if shard else ''}; {counts}"
-        + failures * bool(summary.failed),
+        + (failures if summary.failed else ""),
     )
     if summary.parts:
         size = f"{summary.parts:,} files, about {byte_size(summary.bytes)}"

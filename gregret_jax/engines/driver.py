@@ -22,6 +22,7 @@ from gregret_jax.engines.job import Job, Lanes, Layout, Numbers, Program
 from gregret_jax.engines.ledger import Ledger
 from gregret_jax.engines.metering import Meter
 from gregret_jax.engines.noise import Streams, run_streams
+from gregret_jax.policies.base import observed_shape
 from gregret_jax.rewards.base import sums_scores
 
 
@@ -215,7 +216,7 @@ class _Runner:
         def empty(*shape: int, dtype: type = float) -> np.ndarray:
             return np.empty((job.size, *shape), dtype)
 
-        rounds, observed = program.recorded_rounds, (job.arms,) * program.outline.full_information
+        rounds, observed = program.recorded_rounds, observed_shape(program.outline, job.arms)
         others, stops = job.numbers.lanes.alternatives, len(job.numbers.stops)
         parts = 2 if others is None else len(others) - 1
         self.outcome: Any = Outcome(

@@ -14,7 +14,7 @@ from gregret_jax._support.declarations import DECLARATIONS, is_library_code
 from gregret_jax._support.errors import BadValue
 from gregret_jax._support.tracing import Fingerprint, operation_count, repeatable_fingerprint, trace
 from gregret_jax.policies import Policy
-from gregret_jax.policies.base import is_library_policy, setting_for, weights_hint
+from gregret_jax.policies.base import is_library_policy, observed_shape, setting_for, weights_hint
 from gregret_jax.policies.fields import one_of_batch
 from gregret_jax.policies.scores import checked_scores, plays_by_scores, recommendation
 from gregret_jax.rewards import Bandit, Family
@@ -35,7 +35,7 @@ def _one_round(policy: Policy, arms: int, family: Family, rounds: int) -> tuple:
             recommendation(one, state, arms)
         # Derive the arm and reward from traced inputs, or JAX could fold away code that depends on
         # them.
-        arm, reward = words[0].astype(jnp.int32), jnp.full((arms,) * one.full_information, sigma)
+        arm, reward = words[0].astype(jnp.int32), jnp.full(observed_shape(one, arms), sigma)
         if plays_by_scores(one):
             return checked_scores(one, one.update(state, arm, reward), (words[0], words[1]))
         return one.select(state, key), one.update(state, arm, reward)

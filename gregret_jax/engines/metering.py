@@ -24,7 +24,9 @@ _PAGE = 128
 
 def ring_size(horizon: int) -> int:
     """A multiple of a page, and of every engine's block. A longer ring means fewer calls."""
-    return 256 if horizon <= 256 else 1024 if horizon <= 4096 else 4096
+    if horizon <= 256:
+        return 256
+    return 1024 if horizon <= 4096 else 4096
 
 
 class MeterInputs(NamedTuple):

@@ -20,7 +20,7 @@ from gregret_jax._support.settings import long_call, usual_settings
 from gregret_jax.estimation.declarations import symmetry_fault
 from gregret_jax.estimation.estimate import summarize
 from gregret_jax.policies import BonusPolicy, Policy, Setting
-from gregret_jax.policies.base import check_support, require_single, setting_for
+from gregret_jax.policies.base import check_support, observed_shape, require_single, setting_for
 from gregret_jax.policies.declarations import monotony_fault, shift_fault
 from gregret_jax.policies.scores import NO_ARM, is_symmetric, plays_by_scores, recommendation
 from gregret_jax.problem import Problem
@@ -107,7 +107,7 @@ def _structure(policy: Policy, setting: Setting) -> Iterator[str]:
         return
     if policy.recommend:
         jax.eval_shape(lambda state: recommendation(policy, state, _ARMS), state)
-    reward = jnp.zeros((_ARMS,) * policy.full_information)
+    reward = jnp.zeros(observed_shape(policy, _ARMS))
     after = jax.eval_shape(lambda state, arm: policy.update(state, arm, reward), state, arm)
     if len({jax.tree.structure(after), jax.tree.structure(state)}) > 1:
         yield "update returns a state of another structure than init's; keep it the same"

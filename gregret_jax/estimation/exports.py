@@ -58,9 +58,10 @@ def as_latex(runs: Any, g: Loss) -> str:
     estimate = runs.estimate(g)
     mean, stderr, flags = np.broadcast_arrays(estimate.mean, estimate.stderr, estimate.dominated)
     caption = f"{runs.pulls.shape[-2]:,} runs of {runs.horizon:,} rounds. +- is one standard error."
-    caption += f" (r) {ROUGH_ERROR}" * bool(flags.any())
+    caption += f" (r) {ROUGH_ERROR}" if flags.any() else ""
     found = {
-        i: with_error(mean[i], stderr[i]) + " (r)" * bool(flags[i]) for i in np.ndindex(mean.shape)
+        i: with_error(mean[i], stderr[i]) + (" (r)" if flags[i] else "")
+        for i in np.ndindex(mean.shape)
     }
     rows: list[Any] = [(", ".join(map(str, i)), text) for i, text in found.items()]
     headings = ["entry", quantity := quantity_name(g)]

@@ -153,7 +153,7 @@ class Archive:
                 batch.forget()
 
     def means(self, gaps: np.ndarray, best: np.ndarray) -> np.ndarray:
-        return best[:, None] * (not self.is_centred) - gaps
+        return -gaps if self.is_centred else best[:, None] - gaps
 
     def shares(
         self, gaps: np.ndarray, best: np.ndarray, prices: np.ndarray, is_weighted: np.ndarray | None

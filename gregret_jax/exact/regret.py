@@ -177,7 +177,8 @@ def _traced(formulas: list, rounds: list[int], rtol: float, means: jax.Array) ->
     *batch, arms = means.shape
 
     def call(with_slopes: bool, means: jax.Array) -> list[jax.Array]:
-        shapes = [(*batch, len(rounds), arms), (*batch, len(rounds), arms, arms)][: 1 + with_slopes]
+        shapes = [(*batch, len(rounds), arms)]
+        shapes += [(*shapes[0], arms)] if with_slopes else []
         array_size("the gradient of the pulls", shapes[-1], MAX_SCORES)
         dtype = means.dtype
 

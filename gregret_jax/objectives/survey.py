@@ -109,7 +109,7 @@ def _survey(g: G, top: Top, smallest: float, largest: float, from_zero: bool) ->
     # Dividing gives each round decimal exactly, where linspace would not.
     linear = np.arange(1, _LINEAR_POINTS + 1) / _LINEAR_POINTS * largest
     gaps = np.unique(np.concatenate([_TINY_GAPS[smallest > _TINY_GAPS], geometric, linear, knots]))
-    gaps = gaps[(gaps >= smallest * (not from_zero)) & (gaps <= largest)]
+    gaps = gaps[(gaps >= (0 if from_zero else smallest)) & (gaps <= largest)]
     tops: np.ndarray | str = ""
     try:
         gaps, heights = _refined(top, gaps)

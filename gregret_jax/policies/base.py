@@ -152,6 +152,11 @@ class Policy(eqx.Module):
         """Optional: raise a `ValueError` if it was made for other arms or for fewer rounds."""
 
 
+def observed_shape(policy: Policy, arms: int) -> tuple[int, ...]:
+    """Return the shape of what the policy sees in a round: one reward, or one for each arm."""
+    return (arms,) if policy.full_information else ()
+
+
 def _kinds_in(policy: Policy) -> Iterator[type]:
     """Its class, and those of the policies that it wraps."""
     return (type(part) for part in modules_of(policy) if isinstance(part, Policy))

@@ -90,7 +90,7 @@ def monotony_fault(
         if found.any():
             n, t, _ = place = np.unravel_index(found.argmax(), found.shape)
             after = tuple(np.add(place, np.subtract(values.shape, found.shape)))
-            change = f", from {values[place]:.4g} to {values[after]:.4g}," * (place != after)
+            change = f", from {values[place]:.4g} to {values[after]:.4g}," if place != after else ""
             return (
                 f"{type(policy).__name__} sets monotone_{name}, but its {name} {fault}{change} at "
                 f"count {counts[n]:g} and t = {rounds[t]:g}; fix it, even for count > t, or drop "

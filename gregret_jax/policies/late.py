@@ -14,7 +14,7 @@ import numpy as np
 from gregret_jax._support import checks
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax._support.tracing import operations_on
-from gregret_jax.policies.base import Policy, Setting, batch_shape
+from gregret_jax.policies.base import Policy, Setting, batch_shape, observed_shape
 from gregret_jax.policies.scores import (
     ScorePolicy,
     checked_arm,
@@ -253,7 +253,7 @@ class Delayed(_Late):
     def initial_memory(self, setting: Setting, key: jax.Array) -> tuple[Any, Any]:
         """The inner state, and rings with a row for each round: its arm, reward and chance."""
         state, size = self.policy.init(self._inner_setting(setting), key), self.rounds + 1
-        rewards = jnp.zeros((size, *[setting.arms] * self.full_information))
+        rewards = jnp.zeros((size, *observed_shape(self, setting.arms)))
         chances = {"chance": jnp.ones(size)} if self.chance_of else {}
         return self._packed(state), (jnp.full(size, -1, jnp.int32), rewards, chances)
 

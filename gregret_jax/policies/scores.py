@@ -23,6 +23,7 @@ from gregret_jax.policies.base import (
     Policy,
     Setting,
     batch_shape,
+    observed_shape,
     weights_hint,
 )
 from gregret_jax.policies.fields import leaves_of, one_of_batch
@@ -128,7 +129,7 @@ class ScorePolicy(Policy):
         self, state: ArmStatistics, arm: jax.Array, reward: jax.Array, **late: jax.Array
     ) -> ArmStatistics:
         arm, reward = jnp.asarray(arm, jnp.int32), jnp.asarray(reward, float)
-        if reward.shape != (shape := state.pulls.shape * self.full_information):
+        if reward.shape != (shape := observed_shape(self, len(state.pulls))):
             name = type(self).__name__
             raise BadValue(f"{name} takes a reward of shape {shape}, got {reward.shape}")
         state = self._counted(state, arm, reward)

@@ -34,7 +34,7 @@ def policy_identity(policy: Policy, arms: int, family: Family, horizon: int) -> 
         return naming.describe(policy, defaults=False) + (digest_of(arrays) if arrays else "")
     digests = []
     # The leap engine plays a bonus in float64.
-    for x64 in (False, True)[: 1 + isinstance(policy, BonusPolicy)]:
+    for x64 in [False, True] if isinstance(policy, BonusPolicy) else [False]:
         try:
             with jax.enable_x64(x64):
                 digests.append(policy_fingerprint(policy, arms, family, horizon).digest)

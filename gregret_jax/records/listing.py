@@ -80,7 +80,9 @@ def listing_of(rows: pd.DataFrame, most: int | None = None) -> Listing:
         for x in varying
     ]
     if "rank" in rows:
-        columns.insert(0, ("rank", False, [f"{r['rank']}{'=' * r['tied']}" for r in records]))
+        columns.insert(
+            0, ("rank", False, [f"{r['rank']}{'=' if r['tied'] else ''}" for r in records])
+        )
     level = rows.attrs.get("risk", "")
     estimates = {
         "worst case" if is_search else quantity_in(rows): ("regret", "stderr"),
@@ -127,7 +129,7 @@ def listing_of(rows: pd.DataFrame, most: int | None = None) -> Listing:
     headings, numeric, cells = map(list, zip(*columns, strict=True))
     shared = {axis: records[0][axis] for axis in axes if axis not in varying}
     lines = list(map(list, zip(*cells, strict=True)))
-    for_latex = ["rank"] * ("rank" in rows) + varying, shared, facts + meanings
+    for_latex = ["rank", *varying] if "rank" in rows else varying, shared, facts + meanings
     return Listing(described(shared, shared), headings, numeric, lines, facts + advised, *for_latex)
 
 

@@ -132,7 +132,7 @@ def _has_each_problem_once(rows: pd.DataFrame) -> bool:
 
 def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
     """One label for two different things gets a number, so that they never share a column."""
-    meanings: dict[tuple[str, str], list[str]] = {}
+    meanings: dict[tuple[str, str], dict[str, int]] = {}
     identities, relabelled = set(), []
     for part in parts:
         rows, labels = part.assign(**part.attrs.get("shared", {})), {}
@@ -143,9 +143,9 @@ def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
                 ("instance", x, digest_of(np.asarray(y, float))) for x, y in pairs if pd.notna(x)
             ]
         for axis, label, identity in known:
-            seen = meanings.setdefault((axis, label), [])
-            seen += [identity] * (identity not in seen)
-            labels[axis, label] = label + f" ({seen.index(identity) + 1})" * (identity != seen[0])
+            seen = meanings.setdefault((axis, label), {})
+            number = seen.setdefault(identity, len(seen) + 1)
+            labels[axis, label] = f"{label} ({number})" if number > 1 else label
             identities.add((axis, labels[axis, label], identity))
         for axis in rows.columns.intersection([axis for axis, _ in labels]):
             rows[axis] = [labels.get((axis, x), x) for x in rows[axis]]
@@ -254,8 +254,9 @@ def varying_axes(rows: pd.DataFrame, *but: str) -> list[str]:
 
 
 def axis_value(axis: str, value: Any) -> str:
-    is_number = axis in ("arms", "sigma", "horizon")
-    return "" if pd.isna(value) else f"{value:,.15g}" if is_number else str(value)
+    if pd.isna(value):
+        return ""
+    return f"{value:,.15g}" if axis in ("arms", "sigma", "horizon") else str(value)
 
 
 def phrase(axis: str, value: Any) -> str:

@@ -98,7 +98,7 @@ def _latex_policy(label: str) -> str:
         else latex_text(f"{x} = {y}")
         for x, y in parameters
     ]
-    return latex_text(name) + f" ({', '.join(settings)})" * bool(settings) + latex_text(remark)
+    return latex_text(name) + (f" ({', '.join(settings)})" if settings else "") + latex_text(remark)
 
 
 def _number(text: str) -> str:
@@ -108,7 +108,7 @@ def _number(text: str) -> str:
     factor, _, power = plain.partition("e")
     if not power:
         return text.replace(",", "{,}")
-    return rf"{factor} \cdot " * (factor != "1") + f"10^{{{int(power)}}}"
+    return ("" if factor == "1" else rf"{factor} \cdot ") + f"10^{{{int(power)}}}"
 
 
 def _formula(label: str) -> str | None:

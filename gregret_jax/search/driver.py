@@ -14,7 +14,7 @@ from gregret_jax._support.arrays import as_real, is_staging, is_traced
 from gregret_jax._support.background import in_background
 from gregret_jax._support.errors import BadType, BadValue, NotApplicable
 from gregret_jax._support.settings import long_call, usual_settings
-from gregret_jax.engines.choice import ENGINES, checked_horizon
+from gregret_jax.engines.choice import ENGINES, checked_horizon, engine_name
 from gregret_jax.estimation.declarations import check_declarations
 from gregret_jax.estimation.effort import Effort, Progress
 from gregret_jax.estimation.limits import runs_within_limit
@@ -65,8 +65,7 @@ def worst_case(
 
 def sampling_engine(engine: str) -> str:
     """Return the engine for any runs, given a search's own, which may also be "exact"."""
-    name = checks.one_of("engine", engine, ["auto", EXACT, *ENGINES])
-    return "auto" if name == EXACT else name
+    return "auto" if is_exact(engine) else engine_name(engine)
 
 
 def is_exact(engine: str) -> bool:

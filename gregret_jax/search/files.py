@@ -111,8 +111,8 @@ def fields_in(
         bandit = family.restored(means, gaps, problem["sigma"])
     saved = header.get("traces", {})
     given = _traces(bandit, header["horizon"], policy=policy, against=against)
-    for name in sorted(given.keys() & saved.keys()) if saved.get("jax") == given["jax"] else ():
-        if given[name] != saved[name]:
+    for name in sorted(given.keys() & saved.keys()):
+        if saved["jax"] == given["jax"] and given[name] != saved[name]:
             raise BadValue(
                 f"{path} is for {problem[name]} as it was saved, and the {name} given computes "
                 "something else; pass the code that was searched, or leave it out"

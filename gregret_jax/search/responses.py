@@ -37,10 +37,9 @@ class Responses:
         low, high = self._pieces.grid[[0, -1]]
         first = min(max(low, _FLAT_BELOW * self._pieces.scale), high)
         size = math.ceil(math.log(high / first) / math.log(_RATIO)) + 1
-        self._coarse = np.geomspace(first, high, max(size, 8 * (first < high)))
-        self._coarse = np.union1d(
-            self._coarse, np.geomspace(low, first, (2 if runs else 4) * (low < first))
-        )
+        self._coarse = np.geomspace(first, high, max(size, 8) if first < high else 1)
+        if low < first:
+            self._coarse = np.union1d(self._coarse, np.geomspace(low, first, 2 if runs else 4))
 
     def peaks(self, fixed: Candidate, count: int) -> list[float]:
         """Of the regret, in the one gap of `count` more arms beside the `fixed` ones."""
@@ -64,7 +63,8 @@ class Responses:
             costs = space.costs(field := instances(gaps), self._runs)
             is_own = np.array([each.gaps for each in field]) == gaps[:, None]
             own = (costs.pulls[:, 1:] * is_own).sum(axis=1) / is_own.sum(axis=1)
-            rest = (costs.regret - count * evaluate(self._pieces.g, gaps) * own) * bool(fixed.gaps)
+            own_regret = count * evaluate(self._pieces.g, gaps) * own
+            rest = costs.regret - own_regret if fixed.gaps else np.zeros(len(gaps))
             squashed, restored = _squashed(own)
             own = restored(squashed)
             logs, others = interpolate.Akima1DInterpolator(

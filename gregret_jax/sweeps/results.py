@@ -111,7 +111,8 @@ def _study(store: Store, wanted: str | None) -> xr.Dataset:
 
 
 def _rescored(data: xr.Dataset, g: Any) -> tuple[xr.Dataset, list]:
-    entries = g.values() if isinstance(g, Mapping) else g if isinstance(g, list | tuple) else [g]
+    g = g if isinstance(g, Mapping | list | tuple) else [g]
+    entries = g.values() if isinstance(g, Mapping) else g
     transforms = [naming.transform(x) if isinstance(x, str) else x for x in entries]
     if not transforms:
         raise BadValue("g is empty; list at least one transform")
@@ -238,8 +239,10 @@ def _with_simulations(
         grid.declare(("curve", "curve_stderr"), np.nan, "g", "checkpoint")
     if keep_pulls or (keep_pulls is None and counts <= _MOST_COUNTS):
         grid.declare(("pulls",), np.nan, "run", "arm")
-        grid.declare(("run_regret",) * ("is_stored" in data), np.nan, "g", "run")
-        grid.declare(("checkpoint_pulls",) * (stops > 1), np.nan, "run", "checkpoint", "arm")
+        if "is_stored" in data:
+            grid.declare(("run_regret",), np.nan, "g", "run")
+        if stops > 1:
+            grid.declare(("checkpoint_pulls",), np.nan, "run", "checkpoint", "arm")
 
     loss, gaps = data["loss"].values, data["gaps"].values
     is_stored = (
@@ -350,7 +353,9 @@ def _summaries(regrets: Any, curve: Estimate, unseen: Any, level: float | None) 
     )
     found = {"curve": curve.mean, "curve_stderr": curve.stderr, "regret": last.mean}
     found |= {"stderr": last.stderr, "dominated": last.dominated}
-    for measure in (tails.quantile, tails.cvar) if level else ():
-        tail, name = measure(regrets[:, -1], level or 0), measure.__name__
+    if level is None:
+        return found
+    for name, measure in {"quantile": tails.quantile, "cvar": tails.cvar}.items():
+        tail = measure(regrets[:, -1], level)
         found |= {name: tail.mean, f"{name}_stderr": tail.stderr, "thin_tail": tail.dominated}
     return found

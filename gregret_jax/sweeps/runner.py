@@ -180,8 +180,9 @@ def _stored_runs(store: Store, study: Study, shard: Shard) -> dict[str, list[ran
 
     for path in store.files("parts", matters=matters):
         cells, first, runs, outdated = netcdf.read_contents(path)
-        for cell in () if outdated else cells:
-            stored[cell].append(range(first, first + runs))
+        if not outdated:
+            for cell in cells:
+                stored[cell].append(range(first, first + runs))
     for path in store.damaged:
         warnings.warn(f"{path} is damaged; what it held will be computed again", stacklevel=4)
     return stored

@@ -98,7 +98,8 @@ class Arms:
                 noise = computed_once(noise, jnp.minimum(number + 1, 1))
         is_bits = jnp.issubdtype(noise.dtype, jnp.integer)
         is_costly = is_bits or sums_scores(kind) or keeps(kind, RewardFamily, "reward_from")
-        narrow = jnp.asarray if self.full else pulled.take if is_costly else pulled.narrow
+        for_one_arm = pulled.take if is_costly else pulled.narrow
+        narrow = jnp.asarray if self.full else for_one_arm
         # For a table lookup, read each field directly, so that XLA needs no separate kernel for it.
         field = pulled.peek if is_bits and not self.full else narrow
         fields = jax.tree.map(lambda x: x[0] if len(x) == 1 else field(x), lanes.fields)

@@ -98,7 +98,7 @@ class Shortlisting(ByScores):
 
     def _listed(self, own: Scored, t: jax.Array) -> _Shortlist:
         last = jnp.minimum((t + BLOCK).astype(float), own.setting.horizon - 1)
-        highest = self._indices(*own.scores, last, own.setting)
+        highest = self._indices(own.scores[0], own.scores[1], last, own.setting)
         size = len(highest)
         highest = jnp.pad(highest, ((0, -size % _GROUPS), (0, 0)), constant_values=-jnp.inf)
         level = _level(highest, size)
@@ -121,7 +121,7 @@ class Shortlisting(ByScores):
         is_sure, arm = (best > listed.bound) & (place.arm >= 0), place.take(listed.arms)
 
         def among_all() -> jax.Array:
-            scores = self._indices(*runs.own.scores, runs.t, setting)
+            scores = self._indices(runs.own.scores[0], runs.own.scores[1], runs.t, setting)
             return jnp.where(is_sure, arm, pick_largest(scores, randomness[0]).arm)
 
         chosen = jax.lax.cond(is_sure.all(), lambda: arm, among_all)
