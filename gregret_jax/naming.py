@@ -12,7 +12,7 @@ import jax
 from gregret_jax._support import lookup
 from gregret_jax._support.arrays import PerArm
 from gregret_jax._support.errors import BadType, BadValue
-from gregret_jax._support.lookup import number, spelt
+from gregret_jax._support.lookup import as_text, number
 from gregret_jax._support.tracing import digest_of
 from gregret_jax.objectives.base import Loss, Objective, objective_of
 from gregret_jax.objectives.risk import CVaR, Tail
@@ -151,13 +151,13 @@ def describe(thing: Any, *, defaults: bool | Collection[str] = True) -> str:
     if any(eqx.is_array(x) and x.ndim > 2 * (key == "points") for key, x in values.items()):
         raise BadValue(f"{name} is a batch; list one entry for each value")
     if isinstance(thing, PiecewiseLinear):
-        items = [f"{spelt(gap)}={spelt(loss)}" for gap, loss in thing.points]
+        items = [f"{as_text(gap)}={as_text(loss)}" for gap, loss in thing.points]
     elif isinstance(thing, Transform):
-        items = list(map(spelt, values.values()))
+        items = list(map(as_text, values.values()))
     else:
         shown = values if defaults is True else defaults or ()
         items = [
-            f"{field.name}={spelt(value) if _is_numeric(value) else value!s}"
+            f"{field.name}={as_text(value) if _is_numeric(value) else value!s}"
             for field in fields
             if (value := values[field.name]) is not None
             and field.name not in nested

@@ -36,10 +36,10 @@ def _flag(name: str, value: Any) -> bool:
     return checks.one_of(f"value of {name}", text, ["true", "false", "1", "0"]) in ("true", "1")
 
 
-def spelt(value: Any) -> str:
+def as_text(value: Any) -> str:
     """Return the shortest text that parses back to this number, or to these per-arm numbers."""
     if isinstance(value, PerArm):
-        return ":".join(["per-arm", *map(spelt, value.values)])
+        return ":".join(["per-arm", *map(as_text, value.values)])
     return repr(float(value) + 0.0).removesuffix(".0")
 
 

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from gregret_jax._support.arrays import PerArm, Real
-from gregret_jax._support.lookup import spelt
+from gregret_jax._support.lookup import as_text
 from gregret_jax._support.markup import Shown
 from gregret_jax.cli.messages import clear_of_progress
 from gregret_jax.rewards import Bandit, Family
@@ -70,7 +70,7 @@ def describe_problem(arms: int, family: Family, sigma: float, horizon: int) -> s
 
 
 def _shown(value: Any) -> str:
-    return spelt(value) if isinstance(value, PerArm) else f"{value:g}"
+    return as_text(value) if isinstance(value, PerArm) else f"{value:g}"
 
 
 def describe_instance(bandit: Bandit, horizon: int) -> str:

@@ -1,4 +1,4 @@
-"""Some entries of a batch, and the keys of a prior's runs."""
+"""Select entries of a batch, and make the random keys for runs under a prior."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ from gregret_jax.rewards.scaled import assuming
 def entries_of(
     policy: Policy, bandit: Bandit, key: jax.Array, batch: tuple[int, ...], chosen: np.ndarray
 ) -> tuple[Policy, Bandit, jax.Array]:
-    """Those at these places in the flat batch, as a batch with one axis."""
+    """Return the policy, bandit and keys at the `chosen` flat indices, as a one-axis batch."""
     index = np.unravel_index(chosen, batch or (1,))
 
     def taken(array: Any, own_axes: int) -> np.ndarray:
@@ -40,7 +40,7 @@ def entries_of(
 
 
 def run_keys(key: jax.Array, numbers: np.ndarray) -> tuple[jax.Array, jax.Array]:
-    """For the runs with these numbers, the keys of their instances and of their noise."""
+    """Return two keys for each numbered run: one draws its instance, and one its noise."""
     key = jax.random.wrap_key_data(checks.key_words(key)[-2:], impl="threefry2x32")
     each = jax.vmap(lambda number: jax.random.split(jax.random.fold_in(key, number)))
     keys = each(numbers.ravel().astype(np.uint32))

@@ -36,7 +36,7 @@ def bayes_regret(
     checkpoints: ArrayLike | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Estimate:
-    """The g-regret on an instance drawn from `prior`. Each run has its own instance and noise.
+    """Estimate the g-regret averaged over `prior`. Each run has its own instance and noise.
 
     As in `measure`, the runs are weighted if rare disasters matter, and corrected by controls.
 

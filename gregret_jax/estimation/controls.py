@@ -19,7 +19,10 @@ _OFF_CENTRE, _FEW_RUNS = 4.5, 10
 
 
 def controls(bandit: Bandit, played: Runs) -> np.ndarray:
-    """`[*batch, runs, controls]`. Arms with like gaps share theirs."""
+    """Return each run's control variates, `[*batch, runs, controls]`.
+
+    Arms with similar gaps are summed into one group, to keep the number of controls small.
+    """
     counts, noise = Evidence.of(played)
     order = np.argsort(played.gaps, axis=-1)
     ranks = np.cumsum(np.diff(np.sort(played.gaps), prepend=0) > 0, axis=-1)
@@ -43,20 +46,26 @@ def _scaled(controls: np.ndarray) -> np.ndarray:
 
 
 def steady_shares(controls: np.ndarray) -> np.ndarray:
-    """For each column, the share of the runs on which its variance rests: 1 over its kurtosis."""
+    """Return 1 / kurtosis of each column: the share of the runs that carry its variance."""
     squares = (_scaled(controls) - _scaled(controls).mean(axis=0)) ** 2
     return (squares.mean(axis=0) ** 2 + 1e-300) / ((squares**2).mean(axis=0) + 1e-300)
 
 
 def usable(controls: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """The columns whose law so many runs can show, given their `steady_shares`, scaled."""
+    """Return the scaled control variates that this sample is large enough to estimate.
+
+    `shares` are the columns' `steady_shares`.
+    """
     scaled, runs = _scaled(controls), len(controls)
     is_centred = runs * scaled.mean(axis=0) ** 2 < _OFF_CENTRE**2 * scaled.var(axis=0)
     return scaled[:, is_centred & (runs * shares > _FEW_RUNS)]
 
 
 def corrected(regret: np.ndarray, controls: np.ndarray) -> np.ndarray:
-    """Samples with the mean of `regret`. Each is corrected by a fit to other runs than itself."""
+    """Return each run's regret less its regression on the controls, which keeps the mean.
+
+    Each run is corrected by a fit to other runs, so that the correction adds no bias.
+    """
     runs = len(regret)
     if runs < FEWEST_RUNS or regret.min() == regret.max():
         return regret

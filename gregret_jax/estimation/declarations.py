@@ -1,4 +1,4 @@
-"""The tests of a user's declarations that a search relies on. That of symmetry takes runs."""
+"""Test the properties that a user's policy declares, before a search relies on them."""
 
 import math
 
@@ -30,7 +30,7 @@ def check_declarations(policy: Policy, problem: Problem) -> None:
 
 
 def symmetry_fault(policy: Policy, problem: Problem) -> str | None:
-    """Each arm must get as many pulls, on average, wherever it stands in the list."""
+    """Return a message if an arm's mean pulls depend on its place in the list, or else None."""
     arms, horizon = problem.arms, min(problem.horizon, _REORDERED_ROUNDS)
     widest = np.array(
         [0, min(2 * problem.sigma * math.sqrt(arms / horizon), problem.span), problem.span]

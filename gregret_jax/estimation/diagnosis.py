@@ -28,13 +28,14 @@ from gregret_jax.rewards import Family, Rewards
 
 _ARMS, _HORIZON, _RUNS, _SIGMA = 3, 60, 1024, 0.5
 _STANDARD_ERRORS, _PACKAGE = 5, Path(__file__).parents[1]
-# Equal arms first, then others that include both edges.
+# The instances that a policy is tried on. The first `_EQUAL_ROWS` have equal arms, and means of
+# exactly 0 and 1 are included.
 _MEANS = np.array([[0.5] * 3, [0.0] * 3, [1.0] * 3, [0, 1, 0.5], [0.9, 0.6, 0.1]])
 _EQUAL_ROWS = 3
 
 
 class FailedCheck(BadValue):
-    """A policy has faults. The message has a line for each."""
+    """The error that `check_policy` raises. Its message has a line for each fault."""
 
 
 @long_call("checking")
@@ -63,6 +64,7 @@ def check_policy(policy: Policy, *, rewards: Rewards | None = None) -> None:
 
 
 def _faults(policy: Policy, family: Family) -> list[str]:
+    """Return a description of each fault that the policy shows on this family of rewards."""
     setting = setting_for(policy, _ARMS, _HORIZON, jax.device_put(np.float32(_SIGMA)), family)
     try:
         structural = list(_structure(policy, setting))
@@ -83,7 +85,7 @@ def _faults(policy: Policy, family: Family) -> list[str]:
 
 
 def _place_of(error: Exception) -> str:
-    """The last line of the user's own code on the way to the error."""
+    """Return, as text, the last line of the user's own code in the error's traceback."""
     libraries = sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"), str(_PACKAGE)
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not frame.filename.startswith((*libraries, "<frozen"))]
@@ -91,6 +93,7 @@ def _place_of(error: Exception) -> str:
 
 
 def _false_declarations(policy: Policy, family: Family) -> list[str]:
+    """Return a message for each declared property of the policy that fails its test."""
     faults: list[str] = []
     # A run that is not valid is reported by `_play`.
     with contextlib.suppress(BadValue):
@@ -99,6 +102,7 @@ def _false_declarations(policy: Policy, family: Family) -> list[str]:
 
 
 def _structure(policy: Policy, setting: Setting) -> Iterator[str]:
+    """Yield the faults in the shapes and dtypes that `init`, `select` and `update` return."""
     key = jax.random.key(0)
     state = jax.eval_shape(policy.init, setting, key)
     arm = jax.eval_shape(lambda state: jnp.asarray(policy.select(state, key)), state)
@@ -123,7 +127,7 @@ def _structure(policy: Policy, setting: Setting) -> Iterator[str]:
 
 
 def _play(policy: Policy, family: Family, setting: Setting) -> Iterator[str]:
-    """Drive the step functions on tables of rewards."""
+    """Play the policy on fixed rewards, and yield faults: a NaN, a bad arm or a favoured arm."""
     tables = _tables(family)
 
     def run(table: jax.Array, words: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -163,7 +167,7 @@ def _play(policy: Policy, family: Family, setting: Setting) -> Iterator[str]:
 
 
 def _tables(family: Family) -> np.ndarray:
-    """`[instances, runs, rounds, arms]`."""
+    """Return rewards drawn for each row of `_MEANS`, `[instances, runs, rounds, arms]`."""
     bandit = family.from_means(_MEANS, _SIGMA)
     # Traced as one program, which compiles sooner than its operations would one by one.
     draws = jax.jit(lambda: bandit.draw(jax.random.key(0, impl="rbg"), _RUNS * _HORIZON))()
@@ -171,6 +175,7 @@ def _tables(family: Family) -> np.ndarray:
 
 
 def _declared(policy: Policy, family: Family) -> Iterator[str | None]:
+    """Test each property that the policy declares, and yield its fault or None."""
     problem = Problem(_ARMS, _HORIZON, family, _SIGMA)
     if policy.shift_invariant and family.kind.normal_rewards:
         yield shift_fault(policy, problem)

@@ -1,4 +1,4 @@
-"""What instances cost one policy beyond what they cost a rival, as an `Evaluator`."""
+"""An `Evaluator` of one policy's regret minus a rival's."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _LEAST_SCALE = 0.05
 
 
 class Difference:
-    """One evaluator less another. The errors are paired wherever their runs shared their noise."""
+    """An evaluator of the difference of two others. Errors are paired where runs share noise."""
 
     def __init__(self, own: Evaluator, rival: Evaluator) -> None:
         self._own, self._rival, self._least_scale = own, rival, 1e-300
@@ -21,6 +21,7 @@ class Difference:
         return self._own, self._rival
 
     def _scale(self, own: Costs | Slopes, rival: Costs | Slopes) -> np.ndarray:
+        """Return the size against which the difference's error is judged."""
         shared = _LEAST_SCALE * np.minimum(own.scale, rival.scale).max()
         self._least_scale = max(self._least_scale, shared)
         return np.maximum(np.abs(own.regret - rival.regret), self._least_scale)
@@ -48,7 +49,7 @@ class Difference:
 
 
 class PairedDifference(Difference):
-    """The difference of two `Surface`s with one key, which are kept on the same noise."""
+    """The difference of two `Surface`s with one key, kept in step so that they share noise."""
 
     _own: Surface
     _rival: Surface

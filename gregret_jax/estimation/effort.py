@@ -7,7 +7,9 @@ Progress = Callable[[float], None]
 
 
 class Effort:
-    """Reports a job's progress. Work is counted in any one unit, such as runs.
+    """Reports the fraction of a job that is done. Work is counted in any unit, such as runs.
+
+    When more work turns up, the fraction falls if `may_fall`, and otherwise stands still.
 
     If the fraction `may_fall`, it does so when more work turns up. Otherwise it waits.
     """
@@ -18,7 +20,7 @@ class Effort:
         self.plan(planned)
 
     def plan(self, stage: float, later: float = 0.0, is_open_ended: bool = False) -> None:
-        """Start a stage that should take this much work, with that much to follow.
+        """Start a stage that should take `stage` units of work, with `later` units to follow.
 
         An open-ended stage is always taken to need half as much again as it has used.
         """
@@ -26,7 +28,7 @@ class Effort:
         self._overrun = 0.5 if is_open_ended else 0.0
 
     def spend(self, amount: float = 1.0) -> Progress:
-        """Start so much work, and return the function that is told how much of it is done."""
+        """Start `amount` units of work, and return a callback for the fraction of them done."""
         before, self._spent = self._spent, self._spent + amount
 
         def report(done: float) -> None:

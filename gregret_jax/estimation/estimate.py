@@ -13,19 +13,20 @@ from gregret_jax._support.markup import Shown
 from gregret_jax.objectives.base import Objective
 from gregret_jax.objectives.transforms import losses
 
-# The standard error is flagged as rough if three things hold. First, fewer effective runs than this
-# carry the variance.
+# A standard error is flagged as unreliable if three conditions hold. The first is that fewer
+# effective runs than this carry the variance.
 _FEW_RUNS = 10
-# Second, they are less than this share of all runs. A normal sample has a third.
+# The second condition for the flag: the runs that carry the variance are less than this share of
+# all runs. In a normal sample they are a third.
 _FEW_SHARE = 1 / 8
-# Third, the standard error is over this share of the mean. Below that, one costly run only makes
-# the interval too wide.
+# The third condition for the flag: the standard error is over this share of the mean. Below that,
+# one costly run only makes the interval too wide.
 _LARGE_ERROR = 0.1
 _MOST_ROWS = 20
 
-# Weighted runs contradict plain ones if their means differ by this share, or if the plain error is
-# too small. It must be 1.3 times too small if the means differ by two errors, and otherwise 2
-# times.
+# Weighted runs contradict plain ones if the means differ by `_CONTRADICTING_SHARE`, or if the true
+# error is `_TOO_NARROW` times the plain one. The first factor applies if the means are
+# `_CONTRADICTING_ERRORS` standard errors apart, and the second otherwise.
 _CONTRADICTING_SHARE, _CONTRADICTING_ERRORS, _TOO_NARROW = 0.4, 2.0, (1.3, 2.0)
 _SECTIONS = 16
 
@@ -69,27 +70,27 @@ class Estimate(eqx.Module, Shown):
 
 
 def record_of(estimate: Any) -> dict[str, Any]:
-    """A table's row for a lone number, which does not know its policy or instance."""
+    """Return a table row for a bare estimate, with the policy and instance left blank."""
     numbers = {"regret": float(estimate.mean), "stderr": float(estimate.stderr)}
     unknown = {"policy": "", "means": np.zeros(0), "gaps": np.zeros(0)}
     return unknown | numbers | {"dominated": bool(estimate.dominated)}
 
 
 def summarize(samples: Array, large_error: float = _LARGE_ERROR) -> Estimate:
-    """The estimate from independent samples along the last axis."""
+    """Return the mean and standard error of independent samples along the last axis."""
     xp = namespace(samples)
     runs = samples.shape[-1]
     mean = samples.mean(axis=-1)
     if runs == 1:
         return Estimate(mean, xp.full_like(mean, xp.inf)[()], xp.ones_like(mean, bool)[()])
-    # The mean of equal samples can be a rounding away from them.
+    # Rounding can put the mean of equal samples slightly off them, so set their deviations to 0.
     all_equal = (samples == samples[..., :1]).all(axis=-1, keepdims=True)
     deviations = xp.where(all_equal, 0, samples - mean[..., None])
-    # Scaled, so that fourth powers neither overflow nor vanish.
+    # Divide by the largest deviation, so that fourth powers neither overflow nor vanish.
     largest = xp.abs(deviations).max(axis=-1)
     constant = largest == 0
     squares = deviations
-    # In place, to save room.
+    # Scale and square in place, to save memory.
     squares /= xp.where(constant, 1, largest)[..., None]
     squares **= 2
     total = xp.where(constant, 1, squares.sum(axis=-1))
@@ -99,7 +100,7 @@ def summarize(samples: Array, large_error: float = _LARGE_ERROR) -> Estimate:
 
 
 def linearised(objective: Objective, outcomes: Array, weights: Array | None) -> Array:
-    """The objective's value plus each run's influence on it, which `summarize` takes as samples.
+    """Return samples for `summarize`: the objective's value plus each run's influence on it.
 
     The weights are scaled to a mean of 1, so that a constant outcome has no error.
     """
@@ -112,7 +113,10 @@ def linearised(objective: Objective, outcomes: Array, weights: Array | None) -> 
 
 
 def sectioned_error(objective: Objective, outcomes: Array, weights: Array | None) -> Array:
-    """From the values of interleaved parts of the runs, for an objective that is not a mean.
+    """Return a standard error from the objective's values on interleaved subsets of the runs.
+
+    It is 0 for a mean. Other objectives need it since their runs' influences can all vanish, as a
+    CVaR's do if the worst runs cost the same.
 
     Its influences can all vanish, as a CVaR's do if the worst runs cost the same.
     """
@@ -127,7 +131,10 @@ def sectioned_error(objective: Objective, outcomes: Array, weights: Array | None
 
 
 def unseen_error(objective: Objective, played: Any, outcomes: Array) -> Array:
-    """Where all runs agree, how far one run of the other kind would move the value. Elsewhere 0.
+    """Return an error for runs that all agree: how far one extreme run would move the value.
+
+    It is 0 where the runs differ, and is used when no pilot could look for a rare event. `played`
+    holds some of the `Runs` that gave these `outcomes`.
 
     This is the error of runs for which no pilot could look for a rare event. `played` is some of
     the `Runs` whose `outcomes` these are.
@@ -139,21 +146,23 @@ def unseen_error(objective: Objective, played: Any, outcomes: Array) -> Array:
     worst = largest * objective.checked_charges(played)[..., :1, :].sum(axis=-1)
     terms = objective.checked_terms(outcomes)
     with_one = objective.checked_terms(xp.where(np.arange(runs) == 0, worst, outcomes))
-    # If every run is already of the worst kind, the other kind costs nothing.
+    # Also try one run that costs nothing, in case every run already has the worst outcome.
     without = objective.checked_terms(xp.where(np.arange(runs) == 0, 0, outcomes))
     moves = (xp.abs((other - terms).mean(axis=-1)) for other in (with_one, without))
     return xp.where((terms == terms[..., :1]).all(axis=-1), xp.maximum(*moves), 0)
 
 
 def at_least(estimate: Estimate, rougher: Array) -> Estimate:
-    """The estimate with a rougher error in place of its own, where that is far larger."""
+    """Return the estimate, with the error `rougher` wherever that is over twice its own."""
     xp = namespace(estimate, rougher)
     stderr = xp.where(rougher > 2 * estimate.stderr, rougher, estimate.stderr)[()]
     return Estimate(estimate.mean, stderr, estimate.dominated)
 
 
 def widened(plain: Estimate, weighted: Estimate, true_error: Array, is_weighted: Array) -> Estimate:
-    """The plain estimate, with an error that reaches the weighted one wherever it is in doubt.
+    """Return the plain estimate, with its error widened where the weighted one casts doubt.
+
+    `true_error` is the plain estimate's standard error, as computed from the weighted runs.
 
     `true_error` is the one that the weighted runs say that so many plain ones have.
     """

@@ -24,6 +24,7 @@ _OWN_AXES = {
 
 
 def as_xarray(runs: Any, g: Loss) -> xr.Dataset:
+    """Return the runs' arrays and their g-regret as a dataset with named axes."""
     regret, estimate = np.asarray(runs.regret(g)), runs.estimate(g)
     shape, own = regret.shape[:-1], runs.pulls.ndim - 2
     batch = tuple(f"batch_{axis}" for axis in range(len(shape)))
@@ -45,6 +46,7 @@ def as_xarray(runs: Any, g: Loss) -> xr.Dataset:
 
 
 def as_pandas(runs: Any, g: Loss) -> pd.DataFrame:
+    """Return a row for each run, with its g-regret, pulls and reward sums."""
     data = as_xarray(runs, g)
     rows = data[["regret", "dominated"]].to_dataframe(data["regret"].dims).reset_index()
     by_arm = [
@@ -55,6 +57,7 @@ def as_pandas(runs: Any, g: Loss) -> pd.DataFrame:
 
 
 def as_latex(runs: Any, g: Loss) -> str:
+    """Return a LaTeX table of each arm's pulls, or for a batch of each entry's g-regret."""
     estimate = runs.estimate(g)
     mean, stderr, flags = np.broadcast_arrays(estimate.mean, estimate.stderr, estimate.dominated)
     caption = f"{runs.pulls.shape[-2]:,} runs of {runs.horizon:,} rounds. +- is one standard error."

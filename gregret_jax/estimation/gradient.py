@@ -50,7 +50,7 @@ def expected_regret(
     runs: int = 1024,
     engine: str = "auto",
 ) -> Array:
-    """The mean g-regret of `runs` runs, `[*batch]`, which are weighted if rare disasters matter.
+    """Return the mean g-regret of `runs` runs, `[*batch]`, weighted if rare disasters matter.
 
     `jax.grad` of it is unbiased in the bandit's means and in g's parameters. A derivative in sigma,
     in a policy's parameters, or at a Bernoulli mean of 0 or 1 raises an error. So does a
@@ -101,14 +101,18 @@ def expected_regret(
 
 
 def _of_the_others(values: Array, weights: Array) -> Array:
-    """For each run, the weighted mean of the others: a baseline that is independent of that run."""
+    """Return, for each run, the weighted mean of the other runs: an independent baseline."""
     xp = namespace(values, weights)
     total, mass = (x.sum(axis=-1, keepdims=True) - x for x in (weights * values, weights))
     return total / xp.where(mass > 0, mass, 1)
 
 
 def _weighted_mean(terms: Array, weights: Array, log_ratio: Callable) -> Array:
-    """`log_ratio` is told each run's share of the variance, and is 0 in value."""
+    """Return the weighted mean of `terms`, with a score-function term in its derivatives.
+
+    `log_ratio` maps each run's share of the variance to its log-likelihood ratio, whose value is 0
+    and whose derivatives are not.
+    """
     xp = namespace(terms, weights)
     # Squaring the weights makes the baseline that of an ordinary run, without the disasters.
     surprise = terms - _of_the_others(terms, weights**2)
@@ -119,7 +123,7 @@ def _weighted_mean(terms: Array, weights: Array, log_ratio: Callable) -> Array:
 
 
 def _to_first_order(played: Runs, gaps: Array, parameters: list) -> Array:
-    """Each run's metered regret, as a function of the gaps and of g's parameters."""
+    """Return each run's regret under a `Timed` g, linearised in the gaps and g's parameters."""
     totals = jnp.asarray(played._totals).reshape(*played.pulls.shape, -1)
     message = "a Timed g gives first derivatives only; take differences of them"
     in_gaps, in_parameters = (
@@ -130,7 +134,7 @@ def _to_first_order(played: Runs, gaps: Array, parameters: list) -> Array:
 
 
 def _log_ratio(policy: Policy, bandit: Bandit, played: Runs, shift: Array, sizes: Array) -> Array:
-    """Each run's log-likelihood if the means move by `shift`, less its own."""
+    """Return each run's log-likelihood ratio between the shifted means and the actual ones."""
     evidence = Evidence.of(played)
     if can_centre(policy, bandit, played.horizon, may_test=True):
         # Use only the other runs' counts, so that this correction is independent of the run that it
@@ -139,12 +143,15 @@ def _log_ratio(policy: Policy, bandit: Bandit, played: Runs, shift: Array, sizes
         others = others.swapaxes(-1, -2)
         shift = quietest(shift, others / evidence.counts.sum(axis=-1, keepdims=True))
     fields = {name: x[..., None, :] for name, x in varying_fields(bandit).items()}
-    arguments = fields, bandit.means[..., None, :], shift, *evidence
-    return Formulas.of(bandit).apply("log_likelihood_ratio", *arguments).sum(axis=-1)
+    ratios = Formulas.of(bandit).apply(
+        "log_likelihood_ratio", fields, bandit.means[..., None, :], shift, *evidence
+    )
+    return ratios.sum(axis=-1)
 
 
 @jax.custom_jvp
 def _refuse_on_edge(means: jax.Array, on_edge: jax.Array) -> jax.Array:
+    """Return `means`, but raise if differentiated while one is at an end of its range."""
     return means
 
 

@@ -1,4 +1,4 @@
-"""How much likelier finished runs are under other means. Only their pulls and sums matter."""
+"""Likelihood ratios of finished runs under other means, from their pulls and reward sums."""
 
 import contextlib
 from typing import NamedTuple, Self
@@ -21,7 +21,10 @@ _PIECE = 4096
 
 
 class Evidence(NamedTuple):
-    """What the likelihood of runs depends on, `[*batch, runs, arms]`."""
+    """Each arm's number of rewards and their summed deviation from its mean.
+
+    A run's likelihood depends only on these. Both are `[*batch, runs, arms]`.
+    """
 
     counts: Array
     residuals: Array
@@ -32,11 +35,15 @@ class Evidence(NamedTuple):
 
 
 def sees_only_gaps(policy: Policy, bandit: Bandit) -> bool:
+    """Return whether adding a constant to all the means leaves the law of the pulls unchanged."""
     return policy.shift_invariant and bandit.normal_rewards
 
 
 def quietest(shift: Array, shares: Array) -> Array:
-    """Of the moves that change the gaps alike, the one that leaves the most observed arms still.
+    """Return the shift of the means less its average, weighted by the arms' `shares` of pulls.
+
+    The gaps change as before, but the most observed arms hardly move. Otherwise the best arm's
+    likelihood adds noise that grows like sqrt(T).
 
     Otherwise the best arm's likelihood adds noise that grows like sqrt(T).
     """
@@ -44,17 +51,17 @@ def quietest(shift: Array, shares: Array) -> Array:
 
 
 class Terms(NamedTuple):
-    """An arm's log-likelihood ratio is linear in its count and residual, with these factors."""
+    """The coefficients of an arm's count and residual in its log-likelihood ratio."""
 
     per_count: np.ndarray
     per_residual: np.ndarray
-    #: Their derivatives in the shift.
+    #: The derivatives of `per_count` and `per_residual` in the shift of the mean.
     count_slope: np.ndarray
     residual_slope: np.ndarray
 
 
 class Likelihood:
-    """The `Terms` of a bandit's family. Arguments broadcast against its batch."""
+    """Computes the coefficients of log-likelihood ratios for a bandit's family of rewards."""
 
     def __init__(self, bandit: Bandit) -> None:
         self._fields, self._is_traced = varying_fields(bandit), is_traced(bandit) or is_staging()
@@ -63,7 +70,7 @@ class Likelihood:
         self._family = Formulas.of(bandit, digest)
 
     def terms(self, means: Array, shift: Array) -> Terms:
-        """For arrays that broadcast, with the arms last."""
+        """Return the `Terms` for moving `means` by `shift`. The arrays broadcast, with arms last."""
         if self._is_traced or is_traced(shift):
             rows = jnp.stack(jnp.broadcast_arrays(means, shift, *self._fields.values()))
             found = _terms(self._family, tuple(self._fields), rows.reshape(len(rows), -1))

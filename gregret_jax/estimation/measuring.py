@@ -31,16 +31,15 @@ from gregret_jax.estimation.weighting import (
 )
 from gregret_jax.evaluator import Report
 
-# The first batch has this share of the plain runs that were asked for, since control variates may
-# make that enough.
+# The first batch has this share of the requested runs, since control variates may make that enough.
 _FIRST_SHARE = 1 / 4
-# For each run that was asked for, at most this many rounds are played, unless the error is still
-# over this share of the mean.
+# The work is capped at `_ROUNDS_PER_RUN` rounds for each requested run, unless the standard error
+# is still over the share `_COARSEST` of the mean.
 _ROUNDS_PER_RUN, _COARSEST = 80_000, 0.009
 _SPARE, _FEWEST_RUNS = 1.05, 256
-# A chance, a tail or a difference is far noisier than a mean regret. Runs are added until the error
-# is `_FINE` of the value, within these multiples of runs and of rounds for each run that was asked
-# for.
+# A probability, a tail or a difference is far noisier than a mean regret, so runs are added until
+# its error is the share `_FINE` of its value. For each requested run, at most `_MOST_FURTHER` runs
+# and `_FURTHER_ROUNDS` rounds are played.
 _FINE, _MOST_FURTHER, _FURTHER_ROUNDS = 0.004, 16, 2500
 # Computing a run's importance weight takes as long as playing this many rounds.
 _WEIGHING = 1000
@@ -49,7 +48,7 @@ _MOST_CONTROLLED = 2**21
 
 
 class RunningEstimate:
-    """The estimate of a sampler's one objective from the runs so far, to which more can be added.
+    """An estimate of a sampler's one objective, which can be refined by playing more runs.
 
     Pilots choose the runs' tilts, and are left out of the estimate.
     """
@@ -65,7 +64,7 @@ class RunningEstimate:
         self.runs, self.engine, self.is_weighted = 0, "", self._chances is not None
 
     def extend_to(self, runs: int) -> None:
-        """Play on until there are so many runs."""
+        """Play more runs, until there are `runs` in all."""
         sampler = self._sampler
         wanted, is_curve = range(self.runs, runs), sampler.checkpoints is not None
         # A curve has an axis for its checkpoints before the runs.
@@ -86,6 +85,7 @@ class RunningEstimate:
         self.runs = max(runs, self.runs)
 
     def _weighted_outcomes(self) -> tuple[Array, Array | None]:
+        """Return the outcomes of all the runs so far, and their weights or None."""
         xp = namespace(self._outcomes)
         self._outcomes = [xp.concatenate(self._outcomes, axis=-1)]
         return self._outcomes[0], xp.concatenate(self._weights, axis=-1) if self._weights else None
@@ -97,15 +97,15 @@ class RunningEstimate:
             return samples, samples
         known = np.concatenate(self._controls, axis=-2)
         known = np.broadcast_to(known, (*samples.shape, known.shape[-1]))
-        quiet = [corrected(samples[i], known[i]) for i in np.ndindex(samples.shape[:-1])]
-        return samples, np.reshape(quiet, samples.shape)
+        controlled = [corrected(samples[i], known[i]) for i in np.ndindex(samples.shape[:-1])]
+        return samples, np.reshape(controlled, samples.shape)
 
     def estimate(self, *large_error: float) -> Estimate:
         return self._estimate(*self.samples(), *large_error)
 
-    def _estimate(self, samples: Array, quiet: Array, *large_error: float) -> Estimate:
-        found = summarize(quiet, *large_error)
-        before = found if quiet is samples else summarize(samples, *large_error)
+    def _estimate(self, samples: Array, controlled: Array, *large_error: float) -> Estimate:
+        found = summarize(controlled, *large_error)
+        before = found if controlled is samples else summarize(samples, *large_error)
         found = Estimate(found.mean, found.stderr, found.dominated | before.dominated)
         sampler, (outcomes, weights) = self._sampler, self._weighted_outcomes()
         if sampler.checkpoints is None and not can_weigh(sampler.policy, sampler.example):
@@ -114,8 +114,9 @@ class RunningEstimate:
         return at_least(found, sectioned_error(self._objective, outcomes, weights))
 
     def report(self) -> Report:
-        (samples, quiet), (outcomes, weights) = self.samples(), self._weighted_outcomes()
-        estimate = self._estimate(samples, quiet)
+        """Return the estimate so far as a `Report`, with its samples and mean pulls."""
+        (samples, controlled), (outcomes, weights) = self.samples(), self._weighted_outcomes()
+        estimate = self._estimate(samples, controlled)
         return Report(
             regret=float(estimate.mean),
             stderr=float(estimate.stderr),
@@ -123,13 +124,13 @@ class RunningEstimate:
             engine=self.engine,
             dominated=bool(estimate.dominated),
             is_weighted=self.is_weighted,
-            samples=quiet,
+            samples=controlled,
             outcomes=np.asarray(outcomes if weights is None else outcomes * weights),
         )
 
 
 def affordable_runs(runs: int, cost: float) -> int:
-    """Return how many of `runs` are played at most, if one takes `cost` rounds of the scan."""
+    """Return `runs`, or fewer if runs that each take `cost` rounds of the scan are too slow."""
     return min(runs, max(int(runs * _ROUNDS_PER_RUN / cost), _FEWEST_RUNS))
 
 
@@ -147,7 +148,10 @@ def reported(
     exactly: bool = False,
     progress: Progress | None = None,
 ) -> Report:
-    """Return one instance's regret from `exactly` so many runs, or with the error they give.
+    """Return one instance's regret, with about the standard error of `runs` plain runs.
+
+    With `exactly`, just that many runs are played. A second sampler is a rival's, and the result is
+    then the excess over the rival's regret, on paired runs.
 
     A second sampler is a rival's. The result is then the excess over its regret, on paired runs.
     """
@@ -168,9 +172,9 @@ def reported(
 
     found = report_from(first, min(first, runs - first))
     if first < runs:
-        samples, quiet = np.subtract.reduce([each.samples() for each in both])
-        saving = quiet.var() / samples.var() if samples.var() else 1.0
-        coarse = quiet.var() / max((_COARSEST * quiet.mean()) ** 2, 1e-300)
+        samples, controlled = np.subtract.reduce([each.samples() for each in both])
+        saving = controlled.var() / samples.var() if samples.var() else 1.0
+        coarse = controlled.var() / max((_COARSEST * controlled.mean()) ** 2, 1e-300)
         found = report_from(min(runs, math.ceil(_SPARE * min(saving * runs, max(most, coarse)))))
     if not exactly and (rivals or not sampler.is_sum):
         cost += _WEIGHING if found.is_weighted else 0

@@ -29,12 +29,13 @@ def paired_noise(engine: str, horizon: int) -> str:
 def paired_sampler(
     policy: Policy, bandit: Bandit | InstancePrior, objective: Objective, horizon: int, engine: str
 ) -> Sampler:
+    """Return a sampler whose noise is the same for every policy that is compared."""
     noise = paired_noise(engine, horizon)
     return Sampler(policy, bandit, horizon, engine_name(engine), (objective,), noise)
 
 
 class Paired:
-    """Fresh paired runs of many policies on many instances, to steer by and never to report."""
+    """Plays fresh paired runs of many policies on many instances. They only steer tuning."""
 
     def __init__(self, objective: Objective, problem: Problem, engine: str, key: jax.Array) -> None:
         self._objective, self._problem, self._engine = objective, problem, engine
@@ -43,14 +44,14 @@ class Paired:
         self.scale = np.inf
 
     def free_runs(self, entries: int) -> int:
-        """Return how many runs for each of so many entries cost an accelerator as much as one."""
+        """Return how many runs each of `entries` can have in the time an accelerator takes for 1."""
         return tiling.free_runs(self._problem.arms) // entries
 
     def _sampler(self, policy: Policy, bandit: Bandit) -> Sampler:
         return paired_sampler(policy, bandit, self._objective, self._problem.horizon, self._engine)
 
     def _chances(self, sampler: Sampler, key: jax.Array) -> np.ndarray | None:
-        """Return each instance's chances of tilts: the mean over the policies that need any."""
+        """Return each instance's tilt probabilities, averaged over the policies that need tilts."""
         if (chances := choose_tilts(sampler, key, RANKING, regret=self.scale)) is None:
             return None
         votes = is_tilted(chances).reshape(-1, len(sampler.example.gaps), 1)
@@ -68,7 +69,7 @@ class Paired:
         return np.asarray(linearised(self._objective, outcomes, weights))  # type: ignore[arg-type]
 
     def means(self, policies: list[Policy], bandit: Bandit, runs: int) -> np.ndarray:
-        """Return mean regrets `[policies, instances]`, with other noise on each instance."""
+        """Return mean regrets `[policies, instances]`. Policies share noise, and instances do not."""
         sampler, size = self._sampler(policies[0], bandit), len(bandit.gaps)
         keys, runs = jax.random.split(next(self._keys), size), max(runs, self.free_runs(size))
         chances = self._chances(sampler, keys)

@@ -42,7 +42,7 @@ from gregret_jax.rewards.base import (
 
 
 class RunRequest(NamedTuple):
-    """Some runs to play. The fields are as in `simulate`, and the counts have been checked."""
+    """A request to play some runs. The fields are as in `simulate`, and the counts are checked."""
 
     policy: Policy
     bandit: Bandit
@@ -160,7 +160,7 @@ def _run(job: Job, setup: Setup, progress: Callable[[float], None] | None) -> Ou
 
 
 def _shaped(outcome: Outcome, job: Job, setup: Setup, recordings: tuple[Recording, ...]) -> Runs:
-    """Return the `Runs` that a job's outcome stands for."""
+    """Return the engine's outcome as a `Runs`."""
     policy, bandit, horizon, traced, *_ = setup.request
     xp, means = namespace(outcome), setup.means[..., None, :]
     counts = float(horizon) if policy.full_information else outcome.pulls

@@ -1,4 +1,4 @@
-"""The one race: which entrant costs most, with more runs only for those that could overtake."""
+"""A race to find the costliest entrant, with more runs only for those that could overtake."""
 
 import math
 from collections.abc import Callable
@@ -8,36 +8,43 @@ import numpy as np
 
 from gregret_jax.evaluator import Costs
 
-# A candidate that is not a favourite has to win by this many standard errors.
+# An outsider, which is an entrant that is expected to lose, must win by this many standard errors.
 _HANDICAP_ERRORS = 3.0
 
 
 class Rules(NamedTuple):
-    #: The share by which a rival may be costlier than the winner.
+    """The tolerances and the budget of a race."""
+
+    #: The race ends once no rival can be costlier than the leader by more than this share.
     tolerance: float
     first_heat: int
-    #: Of all entrants together.
+    #: The budget of runs, summed over all entrants.
     most_runs: int
-    #: An outsider also has to win by this share.
+    #: An outsider, which is expected to lose, must lead by this share of the regret to win.
     margin: float = 0.003
-    #: An outsider is dropped once it is this many errors from the tolerance.
+    #: An outsider is dropped once its lead is this many standard errors below the tolerance.
     caution: float = 1.0
     largest_heat: float = math.inf
 
 
 class Placings(NamedTuple):
+    """The result of a race."""
+
     #: The entrants' numbers, costliest first.
     order: np.ndarray
     #: The share by which a rival could still be costlier, at two standard errors.
     doubt: float
-    #: The last estimates.
+    #: Every entrant's estimated regret after the last heat.
     costs: Costs
 
 
 def race(
     estimate: Callable[[int, np.ndarray], Costs], is_outsider: np.ndarray, rules: Rules
 ) -> Placings:
-    """Heats double until the first is clear or the runs are spent.
+    """Rank the entrants by regret, doubling the runs until the leader is clear or they run out.
+
+    `estimate(runs, is_open)` returns the costs of all entrants, from `runs` runs for those still in
+    the race. Outsiders are expected to lose, and are handicapped so as not to win by luck.
 
     `estimate(runs, is_open)` is of all entrants, and rests on so many runs for the open ones.
     Outsiders are expected to lose, and should not win by luck.

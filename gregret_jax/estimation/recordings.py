@@ -19,7 +19,7 @@ from gregret_jax.objectives.timed import Timed
 
 
 class Setup(NamedTuple):
-    """How a request is played."""
+    """The engine and the numerical precision that were chosen for a request."""
 
     request: Request
     batch: tuple[int, ...]
@@ -53,15 +53,15 @@ def plus_product(total: Any, counts: Any, each: Any) -> Array:
 class Recording:
     """One thing to record. A subclass writes `added_to` and `results`."""
 
-    #: The flags of the engines' `Request` that it sets, since not every engine can record it.
+    #: The flags that this recording sets in a `Request`, since not every engine can record it.
     needs: ClassVar[tuple[str, ...]] = ()
 
     def inputs(self) -> Any:
-        """Return the arrays that it brings. If any is traced, so is the simulation."""
+        """Return the arrays that this recording needs. If any is traced, so is the simulation."""
         return None
 
     def size(self, request: Request) -> int:
-        """Return how many numbers it keeps of each run."""
+        """Return how many numbers this recording keeps for each run."""
         return 0
 
     def added_to(self, job: Job, setup: Setup) -> Job:
@@ -69,12 +69,12 @@ class Recording:
         raise NotImplementedError
 
     def results(self, outcome: Outcome, job: Job, setup: Setup) -> dict[str, Any]:
-        """Return its fields of the `Runs`."""
+        """Return the fields of `Runs` that this recording fills, by name."""
         raise NotImplementedError
 
 
 class Trajectory(Recording):
-    """Every round's arm and reward."""
+    """Records every round's arm and reward."""
 
     needs = ("trajectory",)
 
@@ -92,7 +92,7 @@ class Trajectory(Recording):
 
 
 class TimedTotals(Recording):
-    """Each run's total of losses that depend on the round. `slopes` is as for a `Meter`."""
+    """Records each run's total of each `Timed` loss, and with `slopes` its derivatives too."""
 
     needs = ("timed",)
 
@@ -129,7 +129,9 @@ class TimedTotals(Recording):
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoints(Recording):
-    """The pull counts after some `rounds`, in any order, and those totals of `TimedTotals`.
+    """Records the pull counts, and any `Timed` totals, after each of `rounds`, in any order.
+
+    It must be added after any `TimedTotals`. `totals` is how many totals that one records.
 
     It must come after a `TimedTotals`, whose number of `totals` it is given.
     """
@@ -148,7 +150,7 @@ class Checkpoints(Recording):
 
     def results(self, outcome: Outcome, job: Job, setup: Setup) -> dict[str, Any]:
         recorded = job.numbers.checkpoints if len(job.numbers.checkpoints) else job.numbers.stops
-        # A slice makes no copy.
+        # If the rounds are in order, select them with a slice, which makes no copy.
         is_in_order = np.array_equal(recorded, self.rounds)
         rows = slice(len(recorded)) if is_in_order else np.searchsorted(recorded, self.rounds)
         return {
@@ -160,12 +162,14 @@ class Checkpoints(Recording):
 
 @dataclasses.dataclass(frozen=True)
 class Tilting(Recording):
-    """Means that are moved for importance sampling, and the evidence that weighs each run."""
+    """Shifts the means for importance sampling, and records what each run's weight needs."""
 
-    #: `[*batch, runs, arms]`, in force in the rounds (start, end] of `window`, `[*batch, runs, 2]`.
+    #: Each run's shift of the means, `[*batch, runs, arms]`. It applies in the rounds (start, end]
+    #: that `window` gives, `[*batch, runs, 2]`.
     shift: Array
     window: Array
-    #: The rounds at which to record the evidence, among them every start and end but 0.
+    #: The rounds at which to record the likelihood's data. They include every window's end, and
+    #: every start but 0.
     ends: np.ndarray
     #: `[*batch, others, arms]`: the shifts whose likelihoods the engine must add up, reward by
     #: reward. It is None if the likelihoods follow from each arm's count and sum.

@@ -15,17 +15,17 @@ from gregret_jax.rewards.base import sums_scores
 
 # Runs are reused up to this Kullback-Leibler divergence, at which 5% of them are still effective.
 _FARTHEST = 1.5
-# Use only the nearest batches, enough to hold this share of the effective runs.
+# Use only the nearest batches, enough of them to hold this share of the effective runs.
 _KEPT = 0.9
-# Within this divergence, one batch's pull counts also stand for another's. This many runs are kept
-# as typical.
+# Within the divergence `_ALIKE`, an earlier batch's pull counts stand for a new batch's. The counts
+# of `_TYPICAL_RUNS` runs are kept for that.
 _ALIKE, _TYPICAL_RUNS = 0.7, 512
-#: Past this many counts, the oldest runs serve only the instance on which they were played.
+#: Once this many pull counts are stored, the oldest runs are no longer reused at other instances.
 MOST_ENTRIES = 8_000_000
 
 
 class Batch:
-    """Runs on one instance. Batches with the same `noise` met the same, run by run."""
+    """Runs on one instance. Batches with an equal `noise` label share their random numbers."""
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class Batch:
         evidence: Evidence,
         controls: np.ndarray | None,
     ) -> None:
-        """`charges` is `[runs, periods * arms]`. Runs with `weights` are of another kind."""
+        """Store the runs. `charges` is `[runs, periods * arms]`, and plain runs have no `weights`."""
         self.noise, self.means, self.outcomes = noise, means, outcomes
         self.is_weighted = weights is not None
         # These counts estimate how many of the batch's runs are effective at other instances.
@@ -53,7 +53,10 @@ class Batch:
         self._controls, self._fit = controls, tuple[np.ndarray, ...]()
 
     def judge_by(self, earlier: "Batch") -> None:
-        """Judged by its own runs, a batch would count for less where it holds more disasters."""
+        """Estimate this batch's effective size from the pull counts of an earlier one nearby.
+
+        With its own counts, a batch would get less weight when it holds more disasters: a bias.
+        """
         own, self.typical_counts = self.typical_counts, earlier.typical_counts
         self.mean_counts = earlier.mean_counts
         earlier.typical_counts = max(earlier.typical_counts, own, key=len)
@@ -62,7 +65,7 @@ class Batch:
         self._steady = earlier._steady = np.minimum(self._steady, earlier._steady)
 
     def counts_if_leading(self, arm: int, is_peer: np.ndarray) -> np.ndarray:
-        """The typical counts, with this arm's swapped for the largest of its peers'."""
+        """Return the typical counts, with `arm`'s swapped in each run for its peers' largest."""
         counts = self.typical_counts
 
         def swapped() -> np.ndarray:
@@ -74,11 +77,12 @@ class Batch:
         return self._swapped.get((arm, is_peer.tobytes(), len(counts)), swapped)
 
     def forget(self) -> None:
+        """Free the arrays that are only needed to reuse these runs at other instances."""
         self.charges = self.evidence = self._controls = None
         self._fit, self.typical_counts, self._swapped = (), self.mean_counts[None], Memo(2)
 
     def corrected(self, influences: np.ndarray) -> tuple[float, np.ndarray]:
-        """What the control variates explain of the influences' sum, and what is left of each.
+        """Return the part of the influences' sum that the controls explain, and each run's rest.
 
         Each run is corrected by a fit to the others. One fit to all is biased by skewed runs.
         """
@@ -98,12 +102,12 @@ class Batch:
 
 
 class Share(NamedTuple):
-    """What a batch says of one instance."""
+    """One batch's runs, reweighted to estimate the regret of one instance."""
 
     batch: Batch
     weights: np.ndarray
     outcomes: np.ndarray
-    #: The `Terms`, as an array.
+    #: The `Terms` of the likelihood ratio from the batch's means to this instance's, stacked.
     terms: np.ndarray
     #: The mean square of the likelihood ratios that moved the batch to this instance.
     spread: float = 1.0
@@ -116,19 +120,21 @@ class Share(NamedTuple):
 
 
 class Archive:
+    """Keeps the batches that a search has played, and reweights them to other instances."""
+
     def __init__(self, policy: Policy, problem: Problem, reuses_weighted: bool) -> None:
-        """Unless it `reuses_weighted`, weighted runs serve only their own instance."""
+        """Start empty. Weighted runs are reused at other instances only if `reuses_weighted`."""
         self._reuses_weighted = reuses_weighted
         template = problem.bandit(np.zeros(problem.arms), problem.best_mean(0, 0.5))
         self._likelihood, self._support = Likelihood(template), template.support
         self.is_centred = sees_only_gaps(policy, template)
         self._reusable = not sums_scores(type(template))
         self._batches: list[Batch] = []
-        #: Those that are judged by their own runs, for want of earlier ones nearby.
+        #: The batches whose effective size comes from their own counts, as no earlier one was near.
         self._originals: list[Batch] = []
 
     def add(self, batches: list[Batch]) -> None:
-        """They are all of one kind."""
+        """Store new batches, which must be all weighted or all plain."""
         is_weighted = batches[0].is_weighted
         originals = [x for x in self._originals if x.evidence and x.is_weighted == is_weighted]
         if is_weighted and not self._reuses_weighted:
@@ -153,12 +159,16 @@ class Archive:
                 batch.forget()
 
     def means(self, gaps: np.ndarray, best: np.ndarray) -> np.ndarray:
+        """Return the instances' means, with the best at 0 if only the gaps matter."""
         return -gaps if self.is_centred else best[:, None] - gaps
 
     def shares(
         self, gaps: np.ndarray, best: np.ndarray, prices: np.ndarray, is_weighted: np.ndarray | None
     ) -> list[list[Share]]:
-        """For each instance, the batches that bear on it, with weights that add up to 1.
+        """Return, for each instance, the nearby batches with weights that add up to 1.
+
+        An instance gets weighted batches or plain ones, as `is_weighted` says. If that is None, all
+        get plain batches that still hold their `evidence`.
 
         They are of its own kind, weighted or plain. With no kinds, they are plain, with evidence.
         """
@@ -180,8 +190,13 @@ class Archive:
             while lacking > 0 and near.size:
                 count = np.searchsorted(worth.cumsum(), lacking) + 1
                 chosen = [batches[j] for j in near[:count]]
-                numbers = row[near[:count]], terms[:, near[:count]], prices[i].ravel()
-                more = self._shares(chosen, targets[i], *numbers)
+                more = self._shares(
+                    chosen,
+                    targets[i],
+                    divergences=row[near[:count]],
+                    terms=terms[:, near[:count]],
+                    loss=prices[i].ravel(),
+                )
                 lacking -= worth[:count] @ [share is not None for share in more]
                 near, worth = near[count:], worth[count:]
                 shares += filter(None, more)
@@ -190,7 +205,7 @@ class Archive:
         return found
 
     def _divergences(self, targets: np.ndarray, batches: list[Batch]) -> Iterator[tuple[Any, Any]]:
-        """For each target, each batch's divergence from it, and the `Terms` `[4, batches, arms]`.
+        """Yield, for each target, each batch's divergence from it and `Terms` `[4, batches, arms]`.
 
         A divergence is infinite where the runs cannot be reweighted.
         """
@@ -227,7 +242,7 @@ class Archive:
         terms: np.ndarray,
         loss: np.ndarray,
     ) -> list[Share | None]:
-        """There is none for a batch whose weights would be too uneven."""
+        """Return each batch reweighted to `target`, or None where its weights are too uneven."""
         means = np.array([batch.means for batch in batches])
         # `[batches, 3, arms]`: the factors of a log ratio that `_log_ratios` needs.
         factors = terms[[0, 1, 3]].swapaxes(0, 1)
@@ -253,7 +268,10 @@ class Archive:
     def _mean_square_weights(
         self, batches: list[Batch], means: np.ndarray, target: np.ndarray, factors: np.ndarray
     ) -> np.ndarray:
-        """From the counts, since the heaviest weights may not have come up."""
+        """Return each batch's mean squared likelihood ratio at `target`.
+
+        It is predicted from the pull counts, since the heaviest weights may not have been sampled.
+        """
 
         def given(counts: list[np.ndarray], factors: np.ndarray) -> np.ndarray:
             sizes = np.array(list(map(len, counts)))
@@ -275,7 +293,10 @@ class Archive:
         return found
 
     def _log_ratios(self, sums: np.ndarray, luck: np.ndarray | float = 0.0) -> np.ndarray:
-        """Of each run, from its counts times the factors, but for its residuals' own term."""
+        """Return each run's log-likelihood ratio, without the term that is linear in residuals.
+
+        `sums` holds the products of the runs' pull counts with the three factors of the ratio.
+        """
         logs, moved, information = sums
         # The policy ignores a common shift of all rewards, so that shift is integrated out of the
         # likelihood.
@@ -283,6 +304,7 @@ class Archive:
 
 
 def effective_runs(shares: list[Share]) -> float:
+    """Return the effective sample size of these reweighted batches together."""
     if shares and shares[0].batch.is_weighted:
         # Tilted runs have uneven weights by design, so count their number and not their effective
         # number.

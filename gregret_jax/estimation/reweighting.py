@@ -1,4 +1,4 @@
-"""Weighted runs to stand beside plain ones, for just the entries of a batch that need them."""
+"""Play importance-weighted runs for just those entries of a batch that need them."""
 
 import dataclasses
 import math
@@ -58,6 +58,7 @@ def _repeated(plain: Runs, runs: int) -> Sample:
 def _under_a_prior(
     sampler: Sampler, key: jax.Array, runs: range, accuracy: Accuracy
 ) -> Sample | None:
+    """Return weighted runs under a prior, or None if plain runs will do."""
     if (chances := choose_tilts(sampler, key, accuracy)) is None:
         return None
     blocks = [block.sample for block in sampler.blocks(key, runs, chances)]

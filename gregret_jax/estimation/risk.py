@@ -1,4 +1,4 @@
-"""The upper tail of independent samples along the last axis."""
+"""Quantiles and CVaR of independent samples along the last axis."""
 
 import math
 
@@ -14,7 +14,10 @@ _FEW_RUNS = 10
 
 
 def quantile(samples: Array, level: float) -> Estimate:
-    """The least sample that at least a share `level` of them do not exceed.
+    """Estimate the quantile: the least sample that a share `level` of them do not exceed.
+
+    1.96 standard errors reach both ends of the distribution-free 95% interval. An error from a
+    density estimate would not do, since a regret takes few distinct values.
 
     Its error is such that 1.96 of it reach both order statistics of the distribution-free 95%
     interval. A density would not do, since a regret takes few distinct values.
@@ -32,5 +35,6 @@ def quantile(samples: Array, level: float) -> Estimate:
 
 
 def cvar(samples: Array, level: float) -> Estimate:
+    """Estimate the mean of the largest samples, which make up a share 1 - `level`."""
     tail = summarize(CVaR(level).checked_terms(samples))
     return Estimate(tail.mean, tail.stderr, tail.dominated | quantile(samples, level).dominated)

@@ -85,20 +85,21 @@ class Runs(eqx.Module, Shown):
     _checkpoint_totals: Array | None = eqx.field(repr=False, default=None)
     # The identity of the `Timed` loss behind each of those totals.
     _timed: tuple[str, ...] = eqx.field(repr=False, default=(), static=True)
-    # `[*batch]`, for Gaussian arms under bandit feedback.
+    # The rewards' standard deviation, `[*batch]`. It is set only for Gaussian arms under bandit
+    # feedback.
     _sigma: Array | None = eqx.field(repr=False, default=None)
-    # `centred_sums`, where they hold digits that `reward_sums` have lost.
+    # The value of `centred_sums`, stored only if float32 has lost digits of `reward_sums`.
     _centred_sums: Array | None = eqx.field(repr=False, default=None)
     _has_density: bool = eqx.field(repr=False, default=True, static=True)
 
-    # These are not fields, so that they stay out of the pytree. See `_noting`.
+    # `_noting` sets these attributes. They are not fields, so that they stay out of the pytree.
     arm_names: ClassVar[tuple[str, ...] | None] = None
     _digest: ClassVar[str] = ""
     _disaster_check: ClassVar[Any] = None
 
     @property
     def counts(self) -> Array:
-        """How many rewards of each arm were observed: `pulls`, or under full information all."""
+        """How many rewards of each arm were observed: `pulls`, or under full information T."""
         return 0 * self.pulls + self.horizon if self._sees_every_arm else self.pulls
 
     @property
@@ -114,23 +115,24 @@ class Runs(eqx.Module, Shown):
         return self.gaps.ndim == self.pulls.ndim
 
     def _noting(self, **notes: Any) -> Self:
+        """Set attributes that are not fields of the pytree, and return these same runs."""
         vars(self).update(notes)
         return self
 
     def _each_run(self, function: Callable, *others: Self) -> Self:
-        """With `function` of each array that has an entry for every run, and of the others'."""
+        """Return a copy with `function` applied to each per-run array, and to those of `others`."""
         names = (name for name in PER_RUN if getattr(self, name) is not None)
         arrays = {x: function(*(getattr(each, x) for each in (self, *others))) for x in names}
         return dataclasses.replace(self, actions=None, rewards=None, _evidence=None, **arrays)
 
     @usual_settings()
     def regret(self, g: Loss = Identity()) -> Array:
-        """Each run's g-regret, `[*batch, runs]`. Every arm is charged, a best one g(0)."""
+        """Return each run's g-regret, `[*batch, runs]`. A pull of a best arm costs g(0)."""
         return objective_of(g).outcomes(self)
 
     @usual_settings()
     def quantile(self, g: Loss = Identity(), level: float = 0.95) -> Estimate:
-        """The g-regret that a share `level` of the runs do not exceed, `[*batch]`.
+        """Estimate the g-regret that a share `level` of the runs do not exceed, `[*batch]`.
 
         It is `dominated` if fewer than 10 runs lie on one side of it.
         """
@@ -138,13 +140,13 @@ class Runs(eqx.Module, Shown):
 
     @usual_settings()
     def cvar(self, g: Loss = Identity(), level: float = 0.95) -> Estimate:
-        """The mean g-regret of the worst runs, which make up a share 1 - `level`, `[*batch]`."""
+        """Estimate the mean g-regret of the worst share 1 - `level` of the runs, `[*batch]`."""
         tail = risk.cvar(self.regret(g), checks.level(level))
         return Estimate(tail.mean, tail.stderr, tail.dominated | self.estimate(g).dominated)
 
     @usual_settings()
     def estimate(self, g: Loss = Identity()) -> Estimate:
-        """The expected g-regret and its standard error, each `[*batch]`.
+        """Return the expected g-regret and its standard error, each `[*batch]`.
 
         Where a disaster too rare for these runs could matter, the first call plays a few hundred
         weighted runs to look for one. If it finds one, the error is widened to reach it.
@@ -153,12 +155,13 @@ class Runs(eqx.Module, Shown):
 
     @usual_settings()
     def curve(self, g: Loss = Identity()) -> Estimate:
-        """The same at each checkpoint, `[*batch, checkpoints]`."""
+        """Return the expected g-regret and its error at each checkpoint, `[*batch, checkpoints]`."""
         if self.checkpoint_pulls is None:
             raise BadValue("these runs have no checkpoints; pass checkpoints= to simulate")
         return self._estimate(objective_of(g), so_far=True)
 
     def _estimate(self, objective: Objective, so_far: bool) -> Estimate:
+        """Return the plain estimate, with its error widened if rare disasters may be missing."""
         plain = Sample(self, None).estimate(objective, so_far)
         if self._disaster_check and not is_traced(plain) and self._disaster_check.can_play(self):
             if (sample := self._disaster_check.weighted(self, objective)) is None:
@@ -179,19 +182,19 @@ class Runs(eqx.Module, Shown):
         return swaps.widened(plain, regret_of(objective.additive_g, self.gaps, unseen)[..., 0])
 
     def to_pandas(self, g: Loss = Identity()) -> "pd.DataFrame":
-        """A row for each run of each batch entry, with its g-regret, pulls and reward sums."""
+        """Return a row for each run of each batch entry, with its g-regret, pulls and sums."""
         from gregret_jax.estimation.exports import as_pandas
 
         return as_pandas(self, g)
 
     def to_xarray(self, g: Loss = Identity()) -> "xr.Dataset":
-        """Every array with named axes, each run's g-regret, and the estimate from them."""
+        """Return a dataset of every array with named axes, each run's g-regret, and their mean."""
         from gregret_jax.estimation.exports import as_xarray
 
         return as_xarray(self, g)
 
     def to_latex(self, g: Loss = Identity()) -> str:
-        """A LaTeX table of each arm's pulls, or for a batch of each entry's g-regret."""
+        """Return a LaTeX table of each arm's pulls, or for a batch of each entry's g-regret."""
         from gregret_jax.estimation.exports import as_latex
 
         return as_latex(self, g)
@@ -228,15 +231,15 @@ class Sample(NamedTuple):
         return np.array(False) if self.weights is None else (self.weights != 1).any(axis=-1)
 
     def estimate(self, objective: Objective, so_far: bool = False) -> Estimate:
-        """At the horizon, or at each checkpoint."""
-        given = self._outcomes(objective, so_far)
-        estimate = summarize(linearised(objective, *given))
+        """Estimate the objective at the horizon, or with `so_far` at each checkpoint."""
+        outcomes, weights = self._outcomes(objective, so_far)
+        estimate = summarize(linearised(objective, outcomes, weights))
         if not (so_far or self.played._has_density):
-            estimate = at_least(estimate, unseen_error(objective, self.played, given[0]))
-        return at_least(estimate, sectioned_error(objective, *given))
+            estimate = at_least(estimate, unseen_error(objective, self.played, outcomes))
+        return at_least(estimate, sectioned_error(objective, outcomes, weights))
 
     def spread(self, objective: Objective, so_far: bool) -> Array:
-        """The standard deviation of a plain run's term, from these weighted ones."""
+        """Return the standard deviation that plain runs would have, from these weighted ones."""
         outcomes, weights = self._outcomes(objective, so_far)
         terms = objective.checked_terms(outcomes, weights)
         weights = np.broadcast_to(1.0 if weights is None else weights, terms.shape)

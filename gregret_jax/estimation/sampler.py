@@ -33,7 +33,8 @@ class Drawn(NamedTuple):
 
     sample: Sample
     bandit: Bandit
-    #: For tilted runs: each one's likelihood ratio under every tilt, and the tilts' first chances.
+    #: For tilted runs only: each run's likelihood ratio under every tilt, and the tilts'
+    #: probabilities before any fit.
     ratios: Any = None
     unfitted: Any = None
 
@@ -53,7 +54,7 @@ class Sampler:
     objectives: tuple[Objective, ...]
     noise: str = "round"
     checkpoints: np.ndarray | None = None
-    #: Stands in for `play`, as a sweep's journal does.
+    #: The function that plays runs. A sweep replaces it with one that also saves them in a journal.
     simulator: Callable[..., Runs] = play
     #: Whether the engine adds up the derivatives of a loss that depends on the round.
     slopes: bool = False
@@ -105,7 +106,7 @@ class Sampler:
         return dataclasses.replace(moved, checkpoints=played.checkpoints)
 
     def largest_losses(self, objective: Objective, gaps: Array) -> Array:
-        """Return what a pull of each arm costs, in the round where it costs most."""
+        """Return the loss of one pull of each arm, in the round where that loss is largest."""
         widest = 1.0 if is_traced(gaps) else float(gaps.max())
         return losses(objective.profile(self.horizon, widest), gaps)
 
@@ -133,7 +134,7 @@ class Sampler:
         return Drawn(Sample(self._played(request, runs), None), request.bandit)
 
     def tilted(self, key: jax.Array, runs: range, chances: Array | None) -> Drawn:
-        """Return weighted runs, from tilts with these chances or else with the unfitted ones."""
+        """Return weighted runs, whose tilts are drawn with `chances` or else with default ones."""
         request = self.request(key, len(runs), runs.start)
         bandit = request.bandit
         xp = jnp if is_traced(self.policy, bandit, key, chances) or is_staging() else np

@@ -133,6 +133,7 @@ class _DisasterCheck:
     def _played(
         self, sampler: Sampler, plain: Runs, progress: Progress | None = None
     ) -> Sample | None:
+        """Play weighted runs for the entries where a disaster could matter, or return None."""
         gaps, among = plain.gaps.max(axis=-2) if sampler.has_prior else plain.gaps, np.array(False)
         for objective in sampler.objectives:
             losses = sampler.largest_losses(objective, gaps)

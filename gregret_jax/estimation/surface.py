@@ -1,4 +1,6 @@
-"""The sampled `Evaluator`: the regret near the instances played, from all the runs so far.
+"""The `Evaluator` that estimates regret by simulation, reusing all the runs so far.
+
+Its estimates steer a search. None is reported, since choosing the largest would bias it.
 
 Its estimates steer a search. None of them is reported, since they have a part in the choice.
 """
@@ -35,19 +37,19 @@ from gregret_jax.problem import Problem
 
 # Events that did not occur in n runs could still change a mean by about `_UNSEEN` / n of itself.
 _UNSEEN = 2.0
-# At most this many instances get a pilot while no disaster has been found. Instances within this
-# distance share one.
+# Until a disaster is found, at most `_MOST_PILOTS` instances get a pilot. Instances within `_NEAR`
+# of each other, in log-gaps and height, share one.
 _MOST_PILOTS, _NEAR = 48, 0.2
 _FEWEST_WEIGHTED, _FEWEST_CONTROLLED = 256, 128
-# A climb within this share of the best gets runs until the slope of log(regret) has this error.
-# Near a peak of the usual width, that places it to about 0.1% in value.
+# A climb whose regret is within the share `_CONTENDING` of the best gets runs until the slope of
+# log(regret) has the error `_SLOPE_ERROR`. That finds a usual peak's value to about 0.1%.
 _CONTENDING, _SLOPE_ERROR = 0.01, 0.035
-# A slope gets at most this many times `runs`.
+# The estimate of one slope uses at most this many times `runs`.
 _MOST_RUNS = 32
 
 
 class _ByPeriods(Objective):
-    """The objective as the runs that steer are charged."""
+    """Wraps an objective, so that a search can price the pulls of each period of rounds."""
 
     inner: Objective
     pricing: Periods = eqx.field(static=True)
@@ -55,7 +57,7 @@ class _ByPeriods(Objective):
     is_a_mean: ClassVar[bool] = True
 
     def charges(self, runs: Runs) -> np.ndarray:
-        """With an axis for the periods before the arms."""
+        """Return what each run is charged for, `[..., runs, periods, arms]`."""
         if self.pricing.ends is None:
             charges = np.asarray(self.inner.checked_charges(runs), float)[..., None, :]
         else:
@@ -85,7 +87,10 @@ class _ByPeriods(Objective):
 
 
 class Surface:
-    """Estimates the regret of instances from the runs played near them, and plays more if needed.
+    """Estimates the regret of instances from runs played near them, and plays more if needed.
+
+    The `sampler` says how runs are played, and its instances are replaced as needed. A slope is
+    estimated from at least `runs` runs.
 
     The `sampler` says how runs are played, on whichever instances. `runs` is the least number
     behind a slope.
@@ -99,10 +104,10 @@ class Surface:
         self._template = sampler.replace(objectives=(self._steering,), checkpoints=periods.ends)
         self._profile = self._objective.profile(problem.horizon, problem.gap_range[1])
         self._entropy = np.asarray(checks.key_words(key)).tolist()
-        #: How many keys it has drawn. Two surfaces with one key and one count meet the same noise.
+        #: How many keys have been drawn. Surfaces with the same key and count get the same noise.
         self.keys_drawn = 0
-        # Weighted runs are slow to reuse, and only the scan of gaps for other objectives needs
-        # that.
+        # Weighted runs are slow to reuse, and only the scan of gaps needs that. It is run for
+        # objectives that are not means.
         self._archive = Archive(sampler.policy, problem, not self._objective.is_a_mean)
         self.ignores_best_mean = self._archive.is_centred
         self._largest, self._wanted = 0.0, np.array(runs)
@@ -117,9 +122,11 @@ class Surface:
     ) -> Costs:
         wanted = np.broadcast_to(wanted, len(gaps))
         if is_first := not self._largest:
-            costs = self._filled(gaps, best, runs, wanted, [None] * len(gaps))
+            costs = self._costs_with_enough_runs(gaps, best, runs, wanted, [None] * len(gaps))
             self._largest = costs.scale.max()
-        costs = self._filled(gaps, best, runs, wanted, self._chances(gaps, best, is_first))
+        costs = self._costs_with_enough_runs(
+            gaps, best, runs, wanted, self._chances(gaps, best, is_first)
+        )
         self._largest = max(self._largest, (costs.scale - 2 * costs.stderr).max())
         return costs
 
@@ -157,10 +164,10 @@ class Surface:
         pairs = zip(distances.argmin(axis=0), is_near, strict=True)
         return [self._pilots[nearest][1] if near else None for nearest, near in pairs]
 
-    def _filled(
+    def _costs_with_enough_runs(
         self, gaps: np.ndarray, best: np.ndarray, runs: int, wanted: np.ndarray, chances: list
     ) -> Costs:
-        """After fresh runs for any of the `wanted` that would rest on fewer than about `runs`."""
+        """Return the costs, after playing more on each `wanted` instance that lacks `runs` runs."""
         prices, is_weighted = self._periods.losses(gaps), np.array([x is not None for x in chances])
         found = self._archive.shares(gaps, best, prices, is_weighted)
         effective = np.array(list(map(effective_runs, found)))
@@ -182,10 +189,11 @@ class Surface:
         return self._costs(gaps, prices, found)
 
     def _costs(self, gaps: np.ndarray, prices: np.ndarray, found: list[list[Share]]) -> Costs:
+        """Return the instances' regrets and their covariance, from their reweighted batches."""
         (regret, sectioned), ratios = np.zeros((2, len(gaps))), np.ones(len(gaps))
         influences: dict[Any, dict[int, np.ndarray]] = collections.defaultdict(dict)
         for i, shares in enumerate(found):
-            value, surprises = self._surprises(shares)
+            value, surprises = self._influences(shares)
             if not self._objective.is_a_mean:
                 ratios[i] = abs(value) / (abs(sum(x.weights @ x.outcomes for x in shares)) + 1e-300)
                 sectioned[i] = sectioned_error(self._objective, *_joined(shares))
@@ -201,17 +209,19 @@ class Surface:
             covariance[np.ix_(list(rows), list(rows))] += stacked @ stacked.T
         covariance += np.diag(np.where(sectioned**2 > 4 * covariance.diagonal(), sectioned**2, 0))
         charges = np.array([sum(x.mean_charges for x in shares) for shares in found])
-        pulls, tops = charges.reshape(prices.shape), evaluate(self._profile, gaps)
+        pulls, largest_losses = charges.reshape(prices.shape), evaluate(self._profile, gaps)
         if self._periods.ends is not None:
             # Count each pull by its loss as a share of the largest, since cheap pulls say little
             # about the regret.
-            pulls = pulls * np.maximum(prices / np.where(tops != 0, tops, 1)[:, None], 0)
+            pulls = pulls * np.maximum(
+                prices / np.where(largest_losses != 0, largest_losses, 1)[:, None], 0
+            )
         pulls = ratios[:, None] * pulls.sum(axis=1)
         stderr = np.sqrt(covariance.diagonal())
         return Costs(regret, stderr, np.abs(regret), pulls, covariance, influences)
 
-    def _surprises(self, shares: list[Share], factor: float = 1) -> tuple[float, list[np.ndarray]]:
-        """The value with all losses times `factor`, and each share's influences on it."""
+    def _influences(self, shares: list[Share], factor: float = 1) -> tuple[float, list[np.ndarray]]:
+        """Return the objective with all losses times `factor`, and each run's influence on it."""
         outcomes, weights = _joined(shares)
         terms = self._objective.checked_terms(factor * outcomes, weights)
         ends, value = (
@@ -224,7 +234,7 @@ class Surface:
     def slopes(
         self, gaps: np.ndarray, best: np.ndarray, falls: np.ndarray, is_late: bool
     ) -> Slopes:
-        """From plain runs. Each instance that rests on too few gets one batch more."""
+        """Return the regrets and their slopes, from plain runs. Instances with too few get more."""
         prices = self._periods.losses(gaps)
         found = self._archive.shares(gaps, best, prices, None)
         effective = np.array(list(map(effective_runs, found)))
@@ -248,8 +258,12 @@ class Surface:
         return Slopes(regret, np.abs(regret), by_mean, by_loss.reshape(prices.shape))
 
     def _slope(self, shares: list[Share], fall: np.ndarray) -> tuple:
-        """Also the standard error of the slope along `fall`, and the runs behind it."""
-        (regret, surprises), by_mean, variance = self._surprises(shares), np.zeros(len(fall)), 0.0
+        """Return one instance's regret and its slopes in the means and in the losses.
+
+        The last two values are the standard error of the slope along `fall`, and the effective
+        number of runs.
+        """
+        (regret, surprises), by_mean, variance = self._influences(shares), np.zeros(len(fall)), 0.0
         for (batch, _, _, terms, _), surprise in zip(shares, surprises, strict=True):
             assert batch.evidence is not None
             (counts, residuals), (*_, count_slope, residual_slope) = batch.evidence, terms
@@ -268,7 +282,7 @@ class Surface:
         if not self._objective.is_a_mean:
             # A finite difference over a 10% change of the losses, which smooths a value that moves
             # in steps.
-            rise = self._surprises(shares, 1.05)[0] - self._surprises(shares, 0.95)[0]
+            rise = self._influences(shares, 1.05)[0] - self._influences(shares, 0.95)[0]
             by_loss = by_loss * rise / (0.1 * sum(x.weights @ x.outcomes for x in shares) or 1)
         return regret, by_mean, by_loss, math.sqrt(variance), effective_runs(shares)
 
@@ -290,7 +304,7 @@ class Surface:
         chances: np.ndarray | None = None,
         apart: bool = False,
     ) -> None:
-        """Add fresh runs, which share their noise unless `apart`."""
+        """Play runs on these instances and archive them. They share their noise unless `apart`."""
         # An accelerator plays more runs in the same time, and later steps can reuse them.
         runs = max(runs, tiling.free_runs(self._problem.arms) // len(gaps))
         sampler = self._sampler(gaps, best)
@@ -329,5 +343,5 @@ class Surface:
 
 
 def _joined(shares: list[Share]) -> tuple[np.ndarray, np.ndarray]:
-    """Their outcomes and weights."""
+    """Return the outcomes and the weights of all these batches, each as one array."""
     return np.concatenate([x.outcomes for x in shares]), np.concatenate([x.weights for x in shares])

@@ -1,4 +1,4 @@
-"""Disasters that runs on Gaussian arms imply, and are too few to show.
+"""Estimate the disasters that plain runs on Gaussian arms are too few to show.
 
 A run that gave up on a worse arm would have given up on the best one, had the two swapped their
 rewards. The likelihood of that swap is known. This is the check for runs that cannot be added to:
@@ -13,10 +13,9 @@ import numpy as np
 from gregret_jax._support.arrays import Array, namespace
 from gregret_jax.estimation.estimate import Estimate
 
-# The standard error is too small if there are disasters that are expected in fewer runs than this,
-# ...
+# A disaster counts as unseen if it is expected in fewer runs than this.
 _SEEN_RUNS = 10
-# ... and they add more than this multiple of it to the mean.
+# The standard error is widened if unseen disasters add more than this multiple of it to the mean.
 _UNSEEN_SHARE = 1.0
 # An arm's disasters count as seen if the runs show this share of the pulls that they should add.
 _SEEN_SHARE = 0.1
@@ -24,7 +23,10 @@ _AT_ONCE = 2**21
 
 
 def swap_rarity(gaps: Array, pulls: Array, residuals: Array, sigma: Array) -> Array:
-    """-log of the chance of each arm's swap with the best, `[*batch, runs, arms]`."""
+    """Return -log of the likelihood ratio of swapping each arm's rewards with the best arm's.
+
+    The result is `[*batch, runs, arms]`.
+    """
     xp = namespace(pulls, gaps)
     pulls = xp.maximum(pulls.astype(float), 1)
     errors, gap = residuals / pulls, gaps[..., None, :]
@@ -34,7 +36,7 @@ def swap_rarity(gaps: Array, pulls: Array, residuals: Array, sigma: Array) -> Ar
 
 
 def unseen_pulls(gaps: Array, pulls: Array, rarity: Callable[[slice], Array]) -> Array:
-    """What the swaps that are too rare for these runs add to each arm's mean pulls.
+    """Return the mean pulls that each arm would gain from swaps too rare for these runs.
 
     `rarity` gives the `swap_rarity` of a block of the runs.
     """
@@ -57,6 +59,7 @@ def unseen_pulls(gaps: Array, pulls: Array, rarity: Callable[[slice], Array]) ->
 
 
 def widened(estimate: Estimate, unseen_regret: Array) -> Estimate:
+    """Return the estimate, with a wider error and a flag where `unseen_regret` exceeds it."""
     xp = namespace(unseen_regret, estimate)
     size = xp.abs(unseen_regret)
     doubtful = size > _UNSEEN_SHARE * estimate.stderr + 1e-6 * estimate.mean
@@ -65,5 +68,6 @@ def widened(estimate: Estimate, unseen_regret: Array) -> Estimate:
 
 
 def _of_the_best(gaps: Array, values: Array) -> Array:
+    """Return the best arm's entry of `values` in each run, `[*batch, runs, 1]`."""
     is_best = namespace(gaps, values).arange(gaps.shape[-1]) == gaps.argmin(axis=-1)[..., None]
     return (values * is_best[..., None, :]).sum(axis=-1, keepdims=True)

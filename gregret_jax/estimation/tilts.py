@@ -25,35 +25,36 @@ _UNFITTED_SHARE, _FITTING_STEPS = 0.12, 3
 _DEPTHS = 10
 # The rounds at which a tilt can end, in multiples of K.
 _EARLY_ENDS = 1, 2, 3, 4, 5, 7, 10, 14, 20, 30, 50, 70, 100, 200, 500
-# For each tilt that raises arms: how far below the best mean the better arms and the raised ones
-# are moved, and the widest gap that is raised. All are in units of the rival's gap.
-# These raise one lucky arm, which is chosen at random.
-_MEETINGS = np.array([[0, 0], [0.25, 0.25], [0.5, 0.5], [0.8, 0.8], [1, 0], [0, -0.6]])
-_MEETINGS = np.column_stack([_MEETINGS, np.full(len(_MEETINGS), np.inf)])
-# These raise all the near rivals at once, as it takes to lose a phase of a policy that drops arms.
-_OVERTAKINGS = np.array([[0.5, 0.5, 1], [0.5, 0.5, np.inf], [0.67, 0.67, 1.2], [0.8, 0.8, 1.8]])
-# If each reward must be weighed, which is slow, tilts end within this many rounds for each arm: for
-# a sum over the pulls, and for any other objective.
+# The tilts that raise one worse arm, chosen at random. A row gives how far below the best mean the
+# better arms end up, the same for the raised arm, and the widest gap that may be raised. All are in
+# units of the gap of the most threatening worse arm, the rival.
+_RAISE_ONE = np.array([[0, 0], [0.25, 0.25], [0.5, 0.5], [0.8, 0.8], [1, 0], [0, -0.6]])
+_RAISE_ONE = np.column_stack([_RAISE_ONE, np.full(len(_RAISE_ONE), np.inf)])
+# The tilts that raise all near rivals at once, with rows as in `_RAISE_ONE`. It takes that for an
+# elimination policy to drop the best arm.
+_RAISE_ALL = np.array([[0.5, 0.5, 1], [0.5, 0.5, np.inf], [0.67, 0.67, 1.2], [0.8, 0.8, 1.8]])
+# If the likelihood must be computed reward by reward, which is slow, tilts end within this many
+# rounds per arm. The first limit is for a sum over the pulls, the second for other objectives.
 _WEIGHED_FOR_A_SUM, _WEIGHED_OTHERWISE = 64, 1024
 _LUCKY_SHARE = 0.45
 # A tilt is tried if its Kullback-Leibler divergence from the instance is between `_LEAST_NATS` and
 # log T + `_SPARE_NATS`, and under `_MOST_NATS`.
 _LEAST_NATS, _SPARE_NATS, _MOST_NATS = 1.5, 4.0, 36.0
-# A mean goes at most this share of the way to the end of its range.
+# A tilt moves a mean at most this share of the way to the end of its range.
 _ROOM = 0.98
 # Log-likelihood ratios are clipped to this, so that their exponentials fit in float32.
 _HUGE = 75.0
 
 
 def early_windows(arms: int, horizon: int) -> np.ndarray:
-    """Rows of (0, end). The ends are close together early on, where a policy commits."""
+    """Return the windows (0, end) in which a tilt may act, dense early on as a policy commits."""
     factors = np.append(_EARLY_ENDS, 1000 * 8.0 ** np.arange(15))
     ends = np.unique(np.minimum(arms * factors, horizon)).astype(np.int64)
     return np.column_stack([0 * ends, ends])
 
 
 def late_windows(arms: int, horizon: int) -> np.ndarray:
-    """Rows of (start, end), for a policy whose last decisions rest on its latest rewards alone.
+    """Return late windows (start, end), for a policy that decides on its latest rewards alone.
 
     They are the later phases of halving the arms, and the last half, quarter and eighth of the run.
     """
@@ -64,21 +65,25 @@ def late_windows(arms: int, horizon: int) -> np.ndarray:
 
 
 def numbers_a_run(arms: int, horizon: int) -> int:
-    """About how many a weighted run takes while it is weighed."""
-    return len(early_windows(arms, horizon)) * (_DEPTHS + len(_MEETINGS) + 6 * arms)
+    """Return about how many numbers are in memory while one run's weight is computed."""
+    return len(early_windows(arms, horizon)) * (_DEPTHS + len(_RAISE_ONE) + 6 * arms)
 
 
 def needs_each_reward(bandit: Bandit) -> bool:
+    """Return whether the family's likelihood needs every reward, and not only their sum."""
     return keeps(type(bandit), RewardFamily, "log_likelihood_ratio")
 
 
 class Tilts:
-    """Of a batch of instances. Chances list each window and tilt, and then no tilt at all."""
+    """The tilts for a batch of instances: shifts of the means, and windows of rounds.
+
+    An array of `chances` has a probability for each pair of window and shift, and last for no tilt.
+    """
 
     def __init__(
         self, bandit: Bandit, losses: Array, horizon: int, xp: ModuleType, is_sum: bool = True
     ) -> None:
-        """`losses` are the arms', by which the likeliest costly rivals are chosen.
+        """Build the tilts. Each arm's loss in `losses` helps to choose the arms that are raised.
 
         If the objective `is_sum` over pulls, an event far rarer than 1 / T cannot matter, and one
         that comes late costs little.
@@ -86,18 +91,18 @@ class Tilts:
         nats = math.log(horizon) + _SPARE_NATS if is_sum else _MOST_NATS
         weighed = (_WEIGHED_FOR_A_SUM if is_sum else _WEIGHED_OTHERWISE) * bandit.arms
         last = min(horizon, weighed) if needs_each_reward(bandit) else horizon
-        self._xp, self._windows, raises = xp, early_windows(bandit.arms, last), _MEETINGS
+        self._xp, self._windows, raises = xp, early_windows(bandit.arms, last), _RAISE_ONE
         if not is_sum:
             self._windows = np.vstack([self._windows, late_windows(bandit.arms, last)])
-            raises = np.vstack([_OVERTAKINGS, _MEETINGS])
+            raises = np.vstack([_RAISE_ALL, _RAISE_ONE])
         #: The rounds at which a window starts or ends.
         self._stops = np.setdiff1d(self._windows, 0)
-        #: How many tilts, from the first, make all their shifts. The rest raise one lucky arm.
-        self._joint = _DEPTHS + len(raises) - len(_MEETINGS)
+        #: The first `_joint` tilts apply all their shifts. Each later one raises one random arm.
+        self._joint = _DEPTHS + len(raises) - len(_RAISE_ONE)
         given = bandit.means, bandit.gaps, arm_sigmas(bandit), losses
         means, gaps, sigmas, losses = xp.broadcast_arrays(*(xp.asarray(x, float) for x in given))
         rivals = _rivals(xp, gaps, xp.abs(losses), sigmas.max(axis=-1, keepdims=True))
-        #: `[tilts, *batch, arms]`
+        #: How far each tilt moves each mean, `[tilts, *batch, arms]`.
         self._shifts = _shifts(xp, type(bandit), means, gaps, sigmas, rivals, horizon, raises)
         is_joint = _by_tilt(np.arange(len(self._shifts)) < self._joint, gaps)
         #: A mask of the shifts that every run under a tilt has.
@@ -110,7 +115,7 @@ class Tilts:
         self.unfitted = self._unfitted(divergences, rivals[..., 0], nats)
 
     def _unfitted(self, divergences: Array, rival: Array, most_nats: float) -> Array:
-        """Even over the windows in which each tilt is rare, and yet not too rare to matter."""
+        """Return default chances, even over the windows where a tilt is rare but not negligible."""
         xp, shifts, arms = self._xp, self._shifts, self._shifts.shape[-1]
         lucky = xp.where((shifts > 0) & ~self._is_shared, divergences, xp.inf).min(axis=-1)
         each = (divergences * self._is_shared).sum(axis=-1) + xp.where(lucky < xp.inf, lucky, 0)
@@ -124,8 +129,9 @@ class Tilts:
         # is ruled out as too mild.
         is_rare = nats > (0 if self._factors is None else _LEAST_NATS)
         allowed = xp.moveaxis(is_rare & (is_short | is_dropped[..., None]), 0, -1)
-        sizes = [_DEPTHS, self._joint - _DEPTHS, len(_MEETINGS)]
-        # It is not known which arms are still pulled late on, so every overtaking is tried there.
+        sizes = [_DEPTHS, self._joint - _DEPTHS, len(_RAISE_ONE)]
+        # It is not known which arms are still pulled in a late window, so every tilt of
+        # `_RAISE_ALL` is tried there.
         is_tried_late = np.repeat([False, True, False], sizes) & (xp.moveaxis(each, 0, -1) > 0)
         allowed = xp.where(starts[:, None] > 0, is_tried_late[..., None, :], allowed)
         shares = np.repeat([1 - _LUCKY_SHARE, 1, _LUCKY_SHARE], sizes) / np.repeat(sizes, sizes)
@@ -136,28 +142,27 @@ class Tilts:
         return xp.concatenate([chances, xp.where(total > 0, PLAIN_SHARE, 1.0)], axis=-1)
 
     def tilting(self, chances: Array, uniforms: Array) -> Tilting:
-        """From two uniform numbers for each run, `[2, *batch, runs]`."""
+        """Draw each run's tilt with these chances, from `uniforms` of shape `[2, *batch, runs]`."""
         xp = self._xp
         chosen = (xp.cumsum(chances[..., :-1], -1)[..., None, :] <= uniforms[0][..., None]).sum(-1)
         window, tilt = xp.divmod(chosen, len(self._shifts))
-        table = xp.moveaxis(self._shifts, 0, -2)
-        table = xp.broadcast_to(table, (*chosen.shape[:-1], *table.shape[-2:]))
+        shifts = xp.moveaxis(self._shifts, 0, -2)
+        table = xp.broadcast_to(shifts, (*chosen.shape[:-1], *shifts.shape[-2:]))
         shift = xp.take_along_axis(table, tilt[..., None], axis=-2)
         places = xp.cumsum(shift > 0, axis=-1)
         is_lucky = places == xp.floor(uniforms[1][..., None] * places[..., -1:]) + 1
         shift = xp.where((shift < 0) | is_lucky | (tilt[..., None] < self._joint), shift, 0)
         rounds = xp.asarray(np.vstack([self._windows, [0, 0]]))[window]
-        others = xp.moveaxis(self._shifts, 0, -2) if self._factors is None else None
-        return Tilting(shift, rounds, self._stops, others)
+        return Tilting(shift, rounds, self._stops, others=shifts if self._factors is None else None)
 
     def ratios(self, evidence: Array) -> Array:
-        """Each run's likelihood under each tilt, over that under the instance."""
+        """Return each run's likelihood under each tilt, divided by that under the instance."""
         xp, (starts, ends) = self._xp, np.searchsorted(self._stops, self._windows).T
         if (is_late := self._windows[:, :1, None] > 0).any():
             evidence = evidence[..., ends, :, :] - is_late * evidence[..., starts, :, :]
         *batch, runs, windows, parts, arms = evidence.shape
         shifts = xp.moveaxis(self._shifts, 0, -2)
-        # Products of matrices, since NumPy is slow to add along an axis as short as the arms.
+        # Sum by matrix products, since NumPy is slow to add along an axis as short as the arms.
         evidence = evidence.reshape(*batch, runs * windows, parts, arms)
         if self._factors is None:
             logs = xp.einsum("...rta,t...a->...rt", evidence, 1.0 * self._is_shared)
@@ -182,12 +187,12 @@ class Tilts:
 
 
 def weights_of(ratios: Array, chances: Array) -> Array:
-    """The balance heuristic: each run is weighed against the whole mixture."""
+    """Return each run's importance weight against the whole mixture (the balance heuristic)."""
     return 1 / (ratios @ chances[..., None])[..., 0]
 
 
 def fitted(ratios: Array, start: Array, unfitted: Array, targets: Array) -> Array:
-    """The chances nearest in cross-entropy to the law that gives these runs these masses.
+    """Return the mixture's chances that best fit, in cross-entropy, the runs' `targets` masses.
 
     They are found by expectation-maximisation, as in Douc, Guillin, Marin and Robert, "Convergence
     of adaptive mixtures of importance sampling schemes", and mixed with defensive shares.
@@ -204,11 +209,12 @@ def fitted(ratios: Array, start: Array, unfitted: Array, targets: Array) -> Arra
 
 
 def only_plain(size: int) -> np.ndarray:
+    """Return the chances that put all the mass on the last choice, which is no tilt."""
     return 1.0 * (np.arange(size) == size - 1)
 
 
 def _rivals(xp: ModuleType, gaps: Array, losses: Array, sigma: Array) -> Array:
-    """The two gaps that threaten most, by their loss and the chance that all better arms lag."""
+    """Return the two gaps that threaten most, by loss and the chance that all better arms lag."""
     order = xp.argsort(gaps, axis=-1)
     gaps, losses = (xp.take_along_axis(x, order, axis=-1) for x in (gaps, losses))
     first, second = (xp.cumsum(x, axis=-1) - x for x in (gaps, gaps**2))
@@ -230,7 +236,10 @@ def _shifts(
     horizon: int,
     raises: np.ndarray,
 ) -> Array:
-    """How far each tilt moves each mean: first the depths, and then a row for each of `raises`."""
+    """Return how far each tilt moves each mean, `[tilts, *batch, arms]`.
+
+    The first `_DEPTHS` tilts only lower the better arms. One follows for each row of `raises`.
+    """
     (low, high), first = kind.support, rivals[..., :1]
     rivals = rivals[..., np.arange(_DEPTHS) % 2]
     # The shifts range from under the rival's gap, for a long unlucky spell, to several sigma, for
@@ -263,12 +272,12 @@ def _shifts(
 
 
 def _by_tilt(values: np.ndarray, gaps: Array) -> np.ndarray:
-    """A value for each tilt, shaped to broadcast against `[tilts, *batch, arms]`."""
+    """Return one value per tilt, reshaped to broadcast against `[tilts, *batch, arms]`."""
     return values.reshape(-1, *[1] * gaps.ndim)
 
 
 def lattice(xp: ModuleType, key: jax.Array, numbers: np.ndarray) -> Array:
-    """Two uniform numbers for each run. Over the runs they are spread evenly, as by a lattice."""
+    """Return two uniform numbers for each run, from a randomly shifted lattice over the runs."""
     words = xp.asarray(checks.key_words(key))
     word, found = words[..., -2:-1] * np.uint32(0x9E3779B9) + words[..., -1:], []
     for step in np.array([0x9E3779B9, 0x6A09E667], np.uint32):

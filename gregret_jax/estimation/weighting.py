@@ -24,8 +24,8 @@ PILOT_RUNS = 128
 _EXPOSURE = 30
 # Where the size of the regret is known, a disaster that adds less than this share of it is ignored.
 _NEGLIGIBLE = 0.003
-# A disaster matters if it adds this many standard errors of so many plain runs, and this share of
-# the value.
+# A disaster matters if it adds `_UNSEEN_ERRORS` standard errors of `_USUAL_RUNS` plain runs to the
+# value, and at least the share `_UNSEEN_SHARE` of it.
 _UNSEEN_ERRORS, _USUAL_RUNS, _UNSEEN_SHARE = 1.5, 1024, 0.001
 # The first pilot often underestimates a disaster, since its tilts are not yet fitted. So a regret
 # over `_FAR` times the usual one is multiplied by `_SUSPICION`.
@@ -33,30 +33,30 @@ _FAR, _SUSPICION = 20, 300
 
 
 class Accuracy(NamedTuple):
-    """What a caller wants of its runs. It sets how soon they are weighted."""
+    """Settings that decide how readily a caller's runs are importance-weighted."""
 
     #: A run counts as a disaster if it is rarer than 1 in this many.
     rarer_than: int
     #: Whether a second pilot refits the tilts, which is worth it for a number that is reported.
     refits: bool = True
-    #: Whether that pilot must also find the disaster. This spares an entry of a batch a second set
-    #: of runs for a false alarm.
+    #: Whether the second pilot must also find the disaster, so that a false alarm costs no runs.
     confirms: bool = False
-    #: With fewer runs than this, the pilot would cost far more than the runs do.
+    #: No pilot is played for fewer runs than this, since it would cost far more than they do.
     fewest_runs: int = 0
 
 
-#: For a reported regret, from a number of runs that is about fixed.
+#: The settings for reporting a regret from a roughly fixed number of runs.
 REPORTING = Accuracy(rarer_than=128)
-#: For a regret to a given error. Commoner disasters are weighted too, since that saves runs.
+#: The settings for reaching a given error. Commoner disasters are weighted too, to save runs.
 MEASURING = Accuracy(rarer_than=32)
-#: For runs that only steer a search, or rank the settings of a policy.
+#: The settings for runs that only steer a search, or rank the hyperparameters of a policy.
 SEARCHING, RANKING = MEASURING._replace(refits=False), REPORTING._replace(refits=False)
-#: For a check of the error of plain runs that have been played.
+#: The settings for checking the standard error of plain runs that have been played.
 CHECKING = MEASURING._replace(confirms=True, fewest_runs=32)
-#: For a whole second set of runs beside plain ones, which only a grave disaster is worth.
+#: The settings for storing weighted runs beside plain ones, which only a very rare disaster is
+#: worth.
 STORING = Accuracy(rarer_than=512, confirms=True)
-#: For a gradient, which weights make noisier.
+#: The settings for a gradient. Weights make it noisier, so only very rare disasters get them.
 DIFFERENTIATING = Accuracy(rarer_than=512, fewest_runs=PILOT_RUNS)
 
 
@@ -90,7 +90,7 @@ def is_exposed(objective: Objective, losses: Any, horizon: int, regret: Any) -> 
 
 
 def is_tilted(chances: Array) -> Array:
-    """Return which entries of a batch these chances give any tilt. The last is that of none."""
+    """Return which entries of a batch are tilted at all. The last chance is that of no tilt."""
     return chances[..., -1] < 1
 
 
@@ -149,7 +149,7 @@ def _confirmed(sampler: Sampler, key: jax.Array, accuracy: Accuracy, first: Any)
 def _pilot(
     sampler: Sampler, key: jax.Array, accuracy: Accuracy, start: Any, negligible: float = 0.0
 ) -> Any:
-    """Return chances that are fitted to a pilot, which is tilted by those at the `start` if any.
+    """Play a pilot, tilted by the chances `start` if given, and return chances fitted to it.
 
     A pilot's runs have negative numbers, so that no estimate uses them.
     """

@@ -39,29 +39,29 @@ class Survey:
     jumps: np.ndarray
     #: Gaps at which the slope drops abruptly, so that a peak can sit on them.
     kinks: np.ndarray
-    #: The value of `tops`, or the reason why g could not be bounded.
-    _tops: np.ndarray | str
+    #: The value of `upper_bounds`, or the reason why g could not be bounded.
+    _upper_bounds: np.ndarray | str
     #: A cache for results that callers compute from this survey.
     derived: Memo = dataclasses.field(default_factory=lambda: Memo(2), init=False, compare=False)
 
     @property
-    def tops(self) -> np.ndarray:
+    def upper_bounds(self) -> np.ndarray:
         """Upper bounds on max(g, 0) over the interval that ends at each gap.
 
         Each interval starts at the previous gap, and the first at the survey's `low`.
         """
-        if isinstance(self._tops, str):
-            raise NotApplicable(self._tops)
-        return self._tops
+        if isinstance(self._upper_bounds, str):
+            raise NotApplicable(self._upper_bounds)
+        return self._upper_bounds
 
     def within(self, g: G, gaps: np.ndarray) -> "Survey":
         """Return the survey refined with those of `gaps` that lie inside its range."""
         ends = np.union1d(self.gaps, gaps[(gaps > self.gaps[0]) & (gaps < self.gaps[-1])])
-        coarse, values = self.tops[np.searchsorted(self.gaps, ends)], evaluate(g, ends)
+        coarse, values = self.upper_bounds[np.searchsorted(self.gaps, ends)], evaluate(g, ends)
         inside = _inside(_top_of(g)[1], ends[:-1], ends[1:])
         fine = np.max([inside, values[:-1], values[1:]], axis=0).clip(0)
-        tops = np.minimum(coarse, np.append(np.inf, fine))
-        return dataclasses.replace(self, gaps=ends, values=values, _tops=tops)
+        upper_bounds = np.minimum(coarse, np.append(np.inf, fine))
+        return dataclasses.replace(self, gaps=ends, values=values, _upper_bounds=upper_bounds)
 
     def peaks_between(self, lefts: np.ndarray, rights: np.ndarray) -> np.ndarray:
         """Return an upper bound on max(g, 0) over the surveyed part of each interval."""
@@ -69,7 +69,7 @@ class Survey:
         stops = np.minimum(np.searchsorted(self.gaps, rights), last)
         starts = np.minimum(np.searchsorted(self.gaps, lefts, "right"), stops)
         limits = np.column_stack([starts, stops + 1]).ravel()
-        return np.maximum.reduceat(np.append(self.tops, 0), limits)[::2]
+        return np.maximum.reduceat(np.append(self.upper_bounds, 0), limits)[::2]
 
 
 def evaluate(g: G, gaps: np.ndarray) -> np.ndarray:
@@ -110,12 +110,12 @@ def _survey(g: G, top: Top, smallest: float, largest: float, from_zero: bool) ->
     linear = np.arange(1, _LINEAR_POINTS + 1) / _LINEAR_POINTS * largest
     gaps = np.unique(np.concatenate([_TINY_GAPS[smallest > _TINY_GAPS], geometric, linear, knots]))
     gaps = gaps[(gaps >= (0 if from_zero else smallest)) & (gaps <= largest)]
-    tops: np.ndarray | str = ""
+    upper_bounds: np.ndarray | str = ""
     try:
         gaps, heights = _refined(top, gaps)
         smallest = _start(gaps, heights, smallest)
     except NotApplicable as reason:
-        tops = str(reason)
+        upper_bounds = str(reason)
     below, gaps = gaps[gaps < smallest], gaps[gaps >= smallest]
     jumps = _find_jumps(g, gaps)
     gaps = np.union1d(gaps, jumps)
@@ -128,10 +128,10 @@ def _survey(g: G, top: Top, smallest: float, largest: float, from_zero: bool) ->
     # Drop the kinks that are really jumps, since a jump changes the sampled slope too.
     kinks = kinks[~np.isclose(kinks[:, None], jumps[:, 0], rtol=0.01, atol=0).any(axis=1)]
     try:
-        tops = tops or _tops(top, below, gaps, values)
+        upper_bounds = upper_bounds or _upper_bounds(top, below, gaps, values)
     except NotApplicable as reason:
-        tops = str(reason)
-    return Survey(gaps, values, jumps, kinks, tops)
+        upper_bounds = str(reason)
+    return Survey(gaps, values, jumps, kinks, upper_bounds)
 
 
 def _inside(top: Top, lefts: np.ndarray, rights: np.ndarray) -> np.ndarray:
@@ -178,8 +178,8 @@ def _start(gaps: np.ndarray, heights: np.ndarray, smallest: float) -> float:
     return gaps[gaps <= gap / 2].max() if gap > _LEAST_GAP else smallest
 
 
-def _tops(top: Top, below: np.ndarray, gaps: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return `Survey.tops`. The gaps `below` the sampled ones all count in the first bound."""
+def _upper_bounds(top: Top, below: np.ndarray, gaps: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return `Survey.upper_bounds`. The gaps `below` the sampled ones all count in the first bound."""
     ends = np.concatenate([below, gaps])
     heights = np.concatenate([top(below, below), values]).clip(0)
     cells = np.maximum(_inside(top, ends[:-1], ends[1:]), np.maximum(heights[:-1], heights[1:]))

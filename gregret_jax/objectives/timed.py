@@ -155,7 +155,7 @@ class Timed(Objective):
         if (kind := type(self.f)) not in SCHEDULES.values():
             return f"timed:{describe(self.f)}"
         *numbers, g = (getattr(self.f, x.name) for x in lookup.parameters_of(kind))
-        items = [lookup.spelt(number) for number in numbers]
+        items = [lookup.as_text(number) for number in numbers]
         if type(g) is not Identity:
             items.append(f"g={describe(g)}")
         return f"{lookup.name_of(kind, SCHEDULES)}:{','.join(items)}"

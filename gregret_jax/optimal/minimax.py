@@ -134,7 +134,7 @@ def _solved(search: Search, sampled: Survey, key: jax.Array, effort: Effort) -> 
     problem, is_gaussian = search.problem, search.problem.family.kind.normal_rewards
     # These two raise an error unless g is bounded and the rewards have the law that the solver
     # assumes.
-    _, conditions = sampled.tops, reward_law(problem)
+    _, conditions = sampled.upper_bounds, reward_law(problem)
     game = (gaussian.GaussianGame if is_gaussian else bernoulli.BernoulliGame)(sampled, problem)
     lower, upper, prior, policy = solve(game, effort.spend(0.7))
     # A minimax policy's regret is noisy and nearly flat in the gap, so use more runs where they are

@@ -110,4 +110,4 @@ def instance_label(bandit: Any) -> str:
 def range_labels(values: Mapping[str, Any]) -> dict[str, str]:
     """Of a search's ranges, other than the usual one."""
     ranges = {x: tuple(values.get(x, (0, 1))) for x in ("gap_range", "mean_range")}
-    return {x: f"[{', '.join(map(naming.spelt, y))}]" for x, y in ranges.items() if y != (0, 1)}
+    return {x: f"[{', '.join(map(naming.as_text, y))}]" for x, y in ranges.items() if y != (0, 1)}

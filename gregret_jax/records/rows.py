@@ -276,7 +276,7 @@ def as_csv(rows: pd.DataFrame) -> str:
     """Numbers keep every digit. Text that a spreadsheet would run gets a leading apostrophe."""
     rows = rows.copy()
     for name in ("means", "gaps"):
-        rows[name] = [f"({' '.join(map(naming.spelt, x))})" if len(x) else "" for x in rows[name]]
+        rows[name] = [f"({' '.join(map(naming.as_text, x))})" if len(x) else "" for x in rows[name]]
     for name in rows.columns.intersection(
         ["policy", "against", "instance", "g", "notes", "engine"]
     ):

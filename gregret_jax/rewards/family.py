@@ -106,7 +106,7 @@ class Family:
     def __str__(self) -> str:
         if self.samples:
             return f"empirical:{self.samples.digest}"
-        values = ",".join(f"{name}={lookup.spelt(x)}" for name, x in self.parameters)
+        values = ",".join(f"{name}={lookup.as_text(x)}" for name, x in self.parameters)
         return lookup.name_of(self.kind, FAMILIES) + (f":{values}" if values else "")
 
     @property

@@ -178,7 +178,7 @@ class NamedLaw:
         return self.law.means(key, self.arms)
 
     def __str__(self) -> str:
-        values = ",".join(map(lookup.spelt, dataclasses.astuple(self.law)))
+        values = ",".join(map(lookup.as_text, dataclasses.astuple(self.law)))
         return f"{lookup.name_of(type(self.law), _LAWS)}:{values} for {self.arms} arms"
 
 

@@ -1,4 +1,4 @@
-"""The certificates round a search's result, and the check that it lies between them."""
+"""Compute a worst case's certified bounds, and check that the result lies between them."""
 
 import contextlib
 from typing import Any, NamedTuple
@@ -18,9 +18,11 @@ from gregret_jax.policies import Policy
 from gregret_jax.problem import Problem
 
 _CONFIDENCE = 0.999
-# A result contradicts an upper certificate if chance alone would put it so high this seldom.
+# A result contradicts an upper bound if noise would put it that high with less than this
+# probability.
 _FALSE_ALARM = 1e-9
-# Where that chance cannot be bounded, it must be this many errors out, from at least so many runs.
+# If that probability cannot be bounded, a contradiction takes `_STANDARD_ERRORS` standard errors,
+# from at least `_FEWEST_RUNS` runs.
 _STANDARD_ERRORS, _FEWEST_RUNS = 6, 256
 MISSED = (
     "it has missed the worst instance, since every policy has one that costs more; use other "
@@ -37,6 +39,7 @@ class Proofs(NamedTuple):
 
 
 def proofs_of(policy: Policy, g: Loss, problem: Problem, key: jax.Array) -> Proofs:
+    """Return the lower and upper certificates that apply, with a note if no upper one does."""
     lower = None
     with contextlib.suppress(NotApplicable):
         if not policy.full_information:
@@ -48,7 +51,7 @@ def proofs_of(policy: Policy, g: Loss, problem: Problem, key: jax.Array) -> Proo
 
 
 def _margin(report: Report) -> float:
-    """Return how far the true regret can surely be taken to lie from the reported one."""
+    """Return a safe bound on the reported regret's error, or infinity if there is none."""
     if report.is_computed:
         return _STANDARD_ERRORS * report.stderr + RTOL * abs(report.regret)
     is_sure = len(report.samples) >= _FEWEST_RUNS and not report.dominated
@@ -72,14 +75,15 @@ def falls_short(report: Report, lower: Certificate) -> bool:
 
 
 def check_lower(report: Report, lower: Certificate) -> None:
+    """Raise if the result is significantly below the certified lower bound."""
     if falls_short(report, lower):
         raise _contradiction(report, "below", lower)
 
 
 def starts_from(lower: Certificate, found_gaps: Any, count: int) -> np.ndarray:
-    """Return `count` rows of gaps: those of the prior behind the bound, and those found."""
+    """Return `count` starts: the gaps of the lower bound's prior, and the gaps already found."""
     means: Any = [] if lower.prior is None else lower.prior.means[:2]
-    # Rounded, to undo the subtraction's error at a jump of g.
+    # Round the gaps, or the subtraction's error could move one across a jump of g.
     rows: Any = [[float(f"{x:.12g}") for x in row.max() - row] for row in means] + [found_gaps]
     return np.resize(np.sort(rows)[:, 1:], (count, len(found_gaps) - 1))
 

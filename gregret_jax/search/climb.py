@@ -22,11 +22,11 @@ from gregret_jax.search.space import MARGIN, Candidate, Space, in_order
 class History:
     """Each start's climb. In a sampled search, `regret` is from the runs played up to then."""
 
-    #: `[steps, starts]`
+    #: The regret at each step, `[steps, starts]`.
     regret: np.ndarray
-    #: `[steps, starts, arms]`
+    #: The gaps at each step, `[steps, starts, arms]`.
     gaps: np.ndarray
-    #: `[steps, starts]`
+    #: The best mean at each step, `[steps, starts]`.
     best_mean: np.ndarray
 
 
@@ -36,7 +36,7 @@ def default_optimizer(steps: int) -> optax.GradientTransformation:
 
 
 def batched(optimizer: optax.GradientTransformation) -> optax.GradientTransformation:
-    """Compiled for several climbs at once. It is checked here, before any simulation."""
+    """Check an optax optimizer, and return it compiled for several climbs at once."""
     if not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
         raise BadType(
             "optimizer must be an optax transformation such as optax.adam(0.1), got a "
@@ -55,7 +55,7 @@ def batched(optimizer: optax.GradientTransformation) -> optax.GradientTransforma
 
 
 class Ascent:
-    """The points of several climbs, which a `batched` optimizer moves where they are `allowed`."""
+    """Gradient ascent on several points at once. `allowed` projects them after each step."""
 
     def __init__(
         self, optimizer: optax.GradientTransformation, point: np.ndarray, allowed: Callable
@@ -65,6 +65,7 @@ class Ascent:
             self._state = optimizer.init(point)
 
     def up(self, gradient: np.ndarray) -> np.ndarray:
+        """Take one step up the gradient, and return the new points."""
         with on_the_host():
             change, self._state = self._optimizer.update(-gradient, self._state, self._point)
         self._taken += 1
@@ -77,6 +78,8 @@ class Ascent:
 
 
 class Climbs(NamedTuple):
+    """The results of gradient ascent from several starts."""
+
     #: Where each climb ended, averaged over its last quarter.
     ends: list[Candidate]
     #: The point of each climb that had the largest estimate.
@@ -135,7 +138,7 @@ def climb(
 
 
 def _falls(space: Space, instances: list[Candidate]) -> np.ndarray:
-    """How the means fall in a typical step, in which all gaps widen and the height drops."""
+    """Return how far each mean falls in a typical step, as all gaps widen and the height drops."""
     drops = [
         2 * max(space.problem.span - max(x.gaps), 0) * x.height * (1 - x.height) for x in instances
     ]
@@ -143,6 +146,7 @@ def _falls(space: Space, instances: list[Candidate]) -> np.ndarray:
 
 
 def _gradient(space: Space, instances: list[Candidate], slopes: Slopes) -> np.ndarray:
+    """Return the regret's gradient in each instance's log-gaps and in its height's logit."""
     by_mean, by_loss = in_order(instances, slopes.by_mean), in_order(instances, slopes.by_loss)
     by_shift = by_mean.sum(axis=1)
     gaps = np.array([instance.gaps for instance in instances])

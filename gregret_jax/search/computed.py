@@ -1,4 +1,4 @@
-"""The search on a formula: improve the starts by moves, climb, and improve the best again."""
+"""The search on computed regrets: improve the starts by moves, climb, and improve the best."""
 
 import functools
 
@@ -30,8 +30,8 @@ def find(
     key: jax.Array,
     progress: Progress | None,
 ) -> Finding:
-    """Return the costliest instance found for a policy's formula, less any rival's."""
-    evaluator = Difference(*formulas) if formulas[1:] else formulas[0]
+    """Return the costliest instance found by formula. A second formula is a rival's."""
+    evaluator = Difference(*formulas) if len(formulas) > 1 else formulas[0]
     space = Space(evaluator, pieces, problem)
     moves, effort = Moves(space), Effort(progress, 1)
     if options.has_given_starts:

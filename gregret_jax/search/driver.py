@@ -82,7 +82,7 @@ class Search:
     options: SearchOptions
     #: The reported regret is as accurate as this many times `runs` plain runs.
     accuracy: int = FINAL_RUNS
-    #: Stands in for `play`, as a sweep's journal does.
+    #: The function that plays runs. A sweep replaces it with one that also saves them in a journal.
     simulator: Callable[..., Runs] = play
 
     @classmethod
@@ -150,7 +150,7 @@ class Search:
 
     @property
     def _looks_everywhere(self) -> bool:
-        """Whether a result below a lower bound must be a fault, and not a miss of the user's."""
+        """Whether the search is unrestricted, so that ending below a lower bound is a fault."""
         return not (self.options.only_climbs or sampled.order_matters(self.policies, self.g))
 
     def start_certifying(self, key: jax.Array) -> concurrent.futures.Future[bracket.Proofs]:
@@ -162,7 +162,7 @@ class Search:
     def by_formula(
         self, work: Callable[[list[Computed]], _Result], fineness: float = 1
     ) -> _Result | None:
-        """Return what `work` makes of each policy's formula, or None if runs must be played."""
+        """Return `work` applied to the policies' formulas, or None if runs must be played."""
         if sampling_engine(self.options.engine) != "auto" or self.options.final_runs is not None:
             return None
         try:
@@ -174,6 +174,7 @@ class Search:
 
     @functools.cached_property
     def pieces(self) -> Pieces:
+        """The range of gaps, cut at the jumps of g."""
         low, high = self.problem.gap_range
         profile = objective_of(self.g).profile(self.problem.horizon, high)
         return Pieces(profile, low, high, self.problem.scale)
@@ -186,13 +187,18 @@ class Search:
 
         Unless it was computed, its regret is the estimate that chose it, and is not to be reported.
         """
-        given = self.pieces, self.problem, self._with_checked_starts(), key, progress
-        found = self.by_formula(lambda x: computed.find(x, *given), ROUGH if is_rough else 1)
+        pieces, problem, options = self.pieces, self.problem, self._with_checked_starts()
+        found = self.by_formula(
+            lambda formulas: computed.find(formulas, pieces, problem, options, key, progress),
+            ROUGH if is_rough else 1,
+        )
         if found is not None:
             return found
         for each in self.policies:
             check_declarations(each, self.problem)
-        return sampled.find(self._samplers(self.problem.examples), *given, is_rough)
+        return sampled.find(
+            self._samplers(self.problem.examples), pieces, problem, options, key, progress, is_rough
+        )
 
     def _samplers(self, bandit: Bandit, is_paired: bool = False) -> list[Sampler]:
         engine, horizon = sampling_engine(self.options.engine), self.problem.horizon

@@ -1,4 +1,4 @@
-"""A `WorstCase` in an .npz file, with a JSON header and no pickle. docs/store.md has the format."""
+"""Save and load a `WorstCase` as .npz, with no pickle. docs/store.md has the format."""
 
 import dataclasses
 import json
@@ -34,7 +34,7 @@ _UNCHECKED = "its hypotheses hold, which the release that saved it did not estab
 
 
 class Absent:
-    """Stands for a user's code, which a file does not hold. It keeps what the file does hold."""
+    """A placeholder for a user's code, which a saved file does not hold."""
 
     def __init__(self, text: str, argument: str, **known: Any) -> None:
         vars(self).update(known)
@@ -81,6 +81,7 @@ def save(worst: Any, path: str | os.PathLike) -> None:
 def fields_in(
     path: str | os.PathLike, policy: Any, g: Any, rewards: Any, against: Any
 ) -> dict[str, Any]:
+    """Read a saved worst case and return its fields, checking any code that the user passes."""
     header, arrays = files.read_archive(Path(path).expanduser(), "worst case", FORMAT_VERSION)
     problem, means, gaps = header["problem"], arrays["means"], arrays["gaps"]
 
@@ -141,12 +142,15 @@ def fields_in(
 
 
 def _tracer() -> str:
-    """The versions that make a trace. Those of other versions cannot be compared with it."""
+    """Return the library versions as text. Traces made by other versions are not comparable."""
     return f"{jax.__version__}, gregret-jax {__version__}, python 3.{sys.version_info.minor}"
 
 
 def _traces(bandit: Any, horizon: int, **policies: Any) -> dict[str, str]:
-    """Of the user's code. A callback's trace differs even from itself, and is left out."""
+    """Return digests of the policies' and the family's traced code, to check on loading.
+
+    Code with a callback has a new digest each time, and is left out.
+    """
     found = {"jax": _tracer()}
     if isinstance(bandit, Absent):
         return found
@@ -161,7 +165,10 @@ def _traces(bandit: Any, horizon: int, **policies: Any) -> dict[str, str]:
 
 
 def g_check(g: Loss, horizon: int, gaps: np.ndarray) -> dict[str, Any]:
-    """What tells this g from another. A trace is exact, but holds for one set of versions."""
+    """Return data by which to recognise g on loading: some values, and a digest of its trace.
+
+    The digest is exact, but holds for only one set of library versions.
+    """
     probes = np.append(np.unique(gaps)[-_PROBES:], gaps.max() * np.geomspace(1e-3, 1, _PROBES))
     values = objective_of(g).table(probes, np.round(np.geomspace(1, horizon, 8)))
     # A g with a callback has a new identity each time, so its trace cannot be checked later.
@@ -170,6 +177,7 @@ def g_check(g: Loss, horizon: int, gaps: np.ndarray) -> dict[str, Any]:
 
 
 def _is_the_saved_g(g: Loss, header: dict[str, Any], gaps: np.ndarray) -> bool:
+    """Return whether g is the saved one, by its name, its trace or its values."""
     if naming.is_built_in(header["g"]) or not (saved := header.get("g_check")):
         # A function of the user's may have moved to another module.
         names = (
@@ -185,23 +193,27 @@ def _is_the_saved_g(g: Loss, header: dict[str, Any], gaps: np.ndarray) -> bool:
 
 
 def _conditions(header: dict[str, Any], side: str) -> tuple[str, ...]:
-    """A saved certificate's conditions, with one more if its release could have been wrong."""
+    """Return a saved certificate's conditions, plus one if its release could have been wrong."""
     saved = tuple(header.get("conditions", {}).get(side, ()))
     g, policy = header["g"], header["policy"]
     if "conditions" in header:
         is_sound = naming.is_built_in(g)
         is_sound &= files.is_built_in(policy) or side == "lower_certificate"
     else:
-        # That release only sampled g, and took a trained table for a symmetric one.
+        # A release that saved no conditions only sampled g, and took a trained table for a
+        # symmetric one.
         is_sound = g.partition(":")[0] in TRANSFORMS.keys() - {"piecewise"}
         is_sound &= policy["kind"] in POLICIES or side == "lower_certificate"
     is_sound &= header["problem"]["rewards"].partition(":")[0] in FAMILIES
-    # Files name their release from 0.4.0, which closed the holes for a user's own code.
+    # Files name their release from 0.4.0 on, when certificates became sound for a user's code.
     return saved if is_sound or "release" in header else (*saved, _UNCHECKED)
 
 
 def _earlier_extent(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
-    """What such a file leaves open is taken to differ from every other file's."""
+    """Return the identities for an old file that saved none.
+
+    Whatever the file leaves unknown is taken to differ from every other file's.
+    """
     own = digest_of([arrays["history_regret"], arrays["means"]])
     is_known = naming.is_built_in(header["g"])
     identities = {"g": g_identity(naming.transform(header["g"])) if is_known else own}

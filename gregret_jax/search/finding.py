@@ -23,6 +23,8 @@ BEATEN = "another instance costs more; raise steps, or change the starts or the 
 
 
 class Finding(NamedTuple):
+    """The instance that a search found, with its regret and the history of the climbs."""
+
     bandit: Bandit
     report: Report
     history: History
@@ -38,6 +40,7 @@ class Finding(NamedTuple):
         pieces: Pieces,
         proofs: Proofs,
     ) -> WorstCase:
+        """Return the `WorstCase` for this finding, with its notes, theorems and certificates."""
         report, gaps = self.report, np.asarray(self.bandit.gaps)
         never_loses = against is not None and report.regret <= 2 * report.stderr
         limits = "" if never_loses else _approached_limits(pieces, gaps, report.pulls)

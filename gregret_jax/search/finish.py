@@ -1,4 +1,4 @@
-"""After the climbs: tidy their ends, and see whether the winner presses on a jump."""
+"""Remove the gradient's noise from the instances at which the climbs ended."""
 
 import dataclasses
 
@@ -11,7 +11,7 @@ _SAME_LEVEL = 1.3
 
 
 def tidy(space: Space, starts: list[Candidate], ends: list[Candidate]) -> list[Candidate]:
-    """The climbs' ends without the gradient's noise.
+    """Return the instances at which the climbs ended, with the gradient's noise removed.
 
     Arms that began level or ended near each other share a gap, and climbs that reached the same
     peak are averaged. That places a smooth peak better than comparing noisy regrets can.
@@ -28,7 +28,7 @@ def tidy(space: Space, starts: list[Candidate], ends: list[Candidate]) -> list[C
     tidied = []
     for peak in peaks:
         gaps = np.exp(np.log([version.gaps for version in peak]).mean(axis=0))
-        gaps = np.clip([float(f"{x:.4g}") for x in gaps], *_pieces_of(space, peak[0]))
+        gaps = np.clip([float(f"{x:.4g}") for x in gaps], *space.pieces.around(peak[0].gaps))
         height = round(float(np.mean([version.height for version in peak])), 4)
         instance = snapped(space, peak[0].with_gaps(gaps))
         # A climb cannot reach the ends of the means' range, so try a nearby end directly.
@@ -42,9 +42,14 @@ def _pieces_of(space: Space, instance: Candidate) -> tuple[np.ndarray, np.ndarra
 
 
 def _levelled(space: Space, instance: Candidate, home: Candidate) -> Candidate:
-    """Sorted gaps, with near ones merged. `home` says which piece each gap belongs to."""
-    instance = snapped(space, instance.with_gaps(np.clip(instance.gaps, *_pieces_of(space, home))))
-    logs, (low, high) = np.log(instance.gaps), _pieces_of(space, instance)
+    """Return the instance with sorted gaps, and near ones merged.
+
+    Each gap is kept in the piece of g that holds the same arm's gap in `home`.
+    """
+    instance = snapped(
+        space, instance.with_gaps(np.clip(instance.gaps, *space.pieces.around(home.gaps)))
+    )
+    logs, (low, high) = np.log(instance.gaps), space.pieces.around(instance.gaps)
     apart = (np.diff(logs) > np.log(_SAME_LEVEL)) | (np.diff(low) != 0)
     return instance.with_gaps(np.clip(np.exp(pool(logs, np.cumsum([0, *apart]))), low, high))
 
@@ -53,17 +58,18 @@ def _same_peak(space: Space, first: Candidate, second: Candidate) -> bool:
     return (
         first.best_last == second.best_last
         and abs(first.height - second.height) < 0.15
-        and np.array_equal(_pieces_of(space, first), _pieces_of(space, second))
+        and np.array_equal(space.pieces.around(first.gaps), space.pieces.around(second.gaps))
         and np.array_equal(np.diff(first.gaps) > 0, np.diff(second.gaps) > 0)
         and np.abs(np.log(first.gaps) - np.log(second.gaps)).max() < np.log(_SAME_LEVEL)
     )
 
 
 def snapped(space: Space, instance: Candidate) -> Candidate:
+    """Return the instance with sorted gaps, each moved onto any jump or kink of g close to it."""
     return instance.with_gaps(np.sort(space.pieces.snap(np.array(instance.gaps))))
 
 
 def pool(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Each value replaced by the mean of its group."""
+    """Return the values with each replaced by the mean of its group."""
     labels = np.unique(groups, return_inverse=True)[1]
     return (np.bincount(labels, values) / np.bincount(labels))[labels]

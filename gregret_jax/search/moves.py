@@ -1,4 +1,4 @@
-"""Moves that need costs without noise: following up a best response, and placing each level."""
+"""Local moves of an instance's gaps, for a search whose regrets are computed exactly."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,8 @@ from gregret_jax.search.finish import pool
 from gregret_jax.search.responses import WORTH, Responses
 from gregret_jax.search.space import Candidate, Space
 
-# A level's logarithm is nudged by this much, or by less where there is little noise.
+# To locate a peak, a log-gap is moved by this much each way, or less if the rewards have little
+# noise.
 _NUDGE = 0.05
 # The heights that are tried lie this far above and below the present one.
 _HEIGHT_STEPS = 0.1, 0.03, 0.01
@@ -31,7 +32,7 @@ class Moves:
         return instances[(costs.regret - handicaps).argmax()]
 
     def starts(self, count: int, random: np.random.Generator) -> list[Candidate]:
-        """Return each peak of the equal gaps, then random two-level instances up to `count`."""
+        """Return starts: each peak among equal-gap instances, then random ones up to `count`."""
         worse, pieces = self._space.problem.arms - 1, self._pieces
         found = [
             placement.with_gaps([gap] * worse)
@@ -65,7 +66,7 @@ class Moves:
         return self.costliest([instance, *map(self.adjusted, leaders)], WORTH / len(instance.gaps))
 
     def adjusted(self, instance: Candidate) -> Candidate:
-        """Return the instance with each level, and the height, at its nearest peak."""
+        """Return the instance with each distinct gap, and the height, moved to its nearest peak."""
         for _ in range(_MOST_ROUNDS):
             before = instance
             for level in np.unique(instance.gaps)[:_MOST_LEVELS]:
@@ -78,7 +79,9 @@ class Moves:
         return instance
 
     def _with_level_placed(self, instance: Candidate, level: float) -> tuple[Candidate, float]:
-        """Return the instance with this level at the top of a parabola, or at a kink of g near it.
+        """Move the arms whose gap is `level` to the top of a fitted parabola, or to a kink near it.
+
+        Return the new instance, and the ratio between the gaps at which the parabola was fitted.
 
         The parabola goes through the level's two neighbours, whose ratio to it is returned too.
         """
@@ -97,7 +100,7 @@ class Moves:
         return self.costliest([*field, *map(instance.with_gaps, (top, snapped))], 1e-7), nudge
 
     def tidied(self, instance: Candidate) -> Candidate:
-        """Return the instance with near levels merged and rounded, unless that costs less."""
+        """Return the instance with near gaps merged and rounded, unless that lowers its regret."""
         gaps, pieces = np.sort(instance.gaps), self._pieces
         labels = np.cumsum([0, *self._responses.are_apart(gaps[:-1], gaps[1:])])
         merged = np.clip(np.exp(pool(np.log(gaps), labels)), *pieces.around(gaps))

@@ -13,7 +13,7 @@ _FLOOR = 1e-4
 
 
 class Pieces:
-    """Closed intervals `[lows[i], highs[i]]`. Where g's piece is open, the end stands just inside.
+    """The intervals `[lows[i], highs[i]]` on which g is continuous. Open ends are moved inward.
 
     `scale` is the gap that a policy can just resolve, sigma sqrt(K / T).
     """
@@ -22,7 +22,7 @@ class Pieces:
         self.g = g
         self.scale = min(scale, high)
         sampled = survey(g, low, high, resolution := RESOLUTION * self.scale)
-        #: For each end that stands in for an open one, the gap that it approaches.
+        #: Maps each end that was moved inward from an open one to the gap that it approaches.
         self.limits: dict[float, float] = {}
         if low == 0:
             peak = sampled.gaps[:1][sampled.gaps[:1] < resolution]
@@ -38,7 +38,10 @@ class Pieces:
         self.grid = np.unique(self.clip(np.concatenate([sampled.gaps, self.kinks, self.lows])))
 
     def _sides(self, left: float, right: float) -> list[float]:
-        """The jump's threshold is the side that is a short decimal; the other side is open."""
+        """Return the ends of the two pieces that meet at a jump between `left` and `right`.
+
+        The side that is a short decimal is taken as the threshold. The other side is open.
+        """
         threshold = next((x for x in (left, right) if float(f"{x:.12g}") == x), None)
         # Stay this far from a jump: more than float32's rounding of the means, and too little to
         # change the regret.
@@ -51,8 +54,8 @@ class Pieces:
             sides.append(side)
         return sides
 
-    def around(self, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The ends of the piece that holds each gap, or of the nearest piece."""
+    def around(self, gaps: np.ndarray | tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ends of the piece that holds each gap, or of the nearest piece."""
         piece = np.searchsorted((self.highs[:-1] + self.lows[1:]) / 2, gaps)
         return self.lows[piece], self.highs[piece]
 
@@ -60,11 +63,14 @@ class Pieces:
         return np.clip(gaps, *self.around(gaps))
 
     def scaled(self, gaps: np.ndarray, factor: np.ndarray | float) -> np.ndarray:
-        """The gaps times a factor, stopped at the ends of their own pieces."""
+        """Return the gaps times a factor, clipped to their own pieces."""
         return np.clip(gaps * factor, *self.around(gaps))
 
     def slope(self, losses: Callable, gaps: np.ndarray) -> np.ndarray:
-        """Of `Periods.losses`, by differences within the piece: autodiff of a g can give NaN."""
+        """Return the slope of `losses` at each gap, by finite differences within its piece.
+
+        Automatic differentiation of a g can give NaN.
+        """
         below, above = self.scaled(gaps, 0.999), self.scaled(gaps, 1.001)
         at_below, at_above = losses(np.stack([below, above]))
         return (at_above - at_below) / np.where(above > below, above - below, 1.0)[..., None, :]

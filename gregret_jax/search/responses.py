@@ -1,4 +1,4 @@
-"""The move that both searches are built on: one arm takes its best gap over the whole range.
+"""Best responses: the gap, over the whole range, at which an arm adds most to the regret.
 
 Gradients see neither a jump of g nor a second peak. But pulls are mostly smooth in the gap and do
 not depend on g, so a coarse curve of pulls times a fine sampling of g shows every peak.
@@ -21,16 +21,19 @@ _RATIO, _FLAT_BELOW = 1.5, 0.05
 _MOST_LEVELS, _PEAKS = 4, 3
 #: A move must gain this share of one arm's regret.
 WORTH = 2e-4
-# An instance is slow if a run takes this multiple of the quickest one's time, and more than this
-# many rounds.
+# An instance counts as slow if a run takes `_COSTLY` times as long as on the quickest one, and more
+# than `_NEGLIGIBLE_WORK` rounds.
 _COSTLY, _NEGLIGIBLE_WORK = 10, 50_000
 
 
 class Responses:
+    """Finds the gaps at which some arms cost most, while the other arms stay fixed."""
+
     def __init__(self, space: Space, runs: int = 0) -> None:
-        """`runs` are for each point of a curve, if the evaluator plays any."""
+        """Set up the grid of gaps. Each point gets `runs` runs, or 0 if regrets are computed."""
         self._space, self._pieces, self._runs = space, space.pieces, runs
-        #: Log-gaps this close are one level, and a curve has about this many points at most.
+        #: Log-gaps within `_same_level` count as equal. A curve of pulls has at most about
+        #: `_most_gaps` points.
         self._same_level, self._most_gaps = (0.3, 48) if runs else (0.06, 200)
         self._peaks: dict[tuple, list[float]] = {}
         self._losses = evaluate(self._pieces.g, self._pieces.grid)
@@ -42,7 +45,7 @@ class Responses:
             self._coarse = np.union1d(self._coarse, np.geomspace(low, first, 2 if runs else 4))
 
     def peaks(self, fixed: Candidate, count: int) -> list[float]:
-        """Of the regret, in the one gap of `count` more arms beside the `fixed` ones."""
+        """Return the gaps at which the regret peaks, if `count` arms with that gap join `fixed`."""
         if (key := (fixed, count)) not in self._peaks:
             is_one_gap = len(self._coarse) == 1
             self._peaks[key] = self._coarse.tolist() if is_one_gap else self._peaks_beside(*key)
@@ -65,11 +68,11 @@ class Responses:
             own = (costs.pulls[:, 1:] * is_own).sum(axis=1) / is_own.sum(axis=1)
             own_regret = count * evaluate(self._pieces.g, gaps) * own
             rest = costs.regret - own_regret if fixed.gaps else np.zeros(len(gaps))
-            squashed, restored = _squashed(own)
-            own = restored(squashed)
+            scaled, restored = _log_scaled(own)
+            own = restored(scaled)
             logs, others = interpolate.Akima1DInterpolator(
                 np.log(gaps),
-                np.column_stack([squashed, rest]),
+                np.column_stack([scaled, rest]),
                 method="makima",
                 extrapolate=True,
             )(np.log(grid.clip(gaps[0]))).T
@@ -98,7 +101,7 @@ class Responses:
         return peaks
 
     def smooth_within(self, gaps: np.ndarray, pulls: np.ndarray, best: Any = 1.0) -> np.ndarray:
-        """The change in a log-gap that the arm's own rewards can just show."""
+        """Return the least change in each log-gap that the arm's own rewards can detect."""
         problem = self._space.problem
         noise, (low, high) = np.array(problem.sigma), problem.family.kind.support
         if np.isfinite([low, high]).all():
@@ -108,7 +111,7 @@ class Responses:
         return 1.5 * noise / (gaps * np.sqrt(np.abs(pulls) + 1e-300))
 
     def moved(self, instance: Candidate) -> Iterator[Candidate]:
-        """With some arms of one level at a gap where a single one of them does well."""
+        """Yield variants of the instance, with some arms of equal gap moved to a promising gap."""
         gaps, widths = np.array(instance.gaps), np.array(self._same_level)
         levels, firsts, sizes = np.unique(gaps, return_index=True, return_counts=True)
         if not self._runs:
@@ -130,13 +133,16 @@ class Responses:
                 )
 
     def are_apart(self, first: np.ndarray, second: np.ndarray, widths: Any = None) -> np.ndarray:
-        """Whether they are far apart, or a jump of g lies between them."""
+        """Return where two gaps are far apart, or have a jump of g between them."""
         is_far = np.abs(np.log(first / second)) > (self._same_level if widths is None else widths)
         return is_far | (self._pieces.around(first)[0] != self._pieces.around(second)[0])
 
 
-def _squashed(pulls: np.ndarray) -> tuple[np.ndarray, Callable]:
-    """Their logarithms, and the way back. An excess of pulls can be negative, and takes arcsinh."""
+def _log_scaled(pulls: np.ndarray) -> tuple[np.ndarray, Callable]:
+    """Return the logarithms of the pulls, and the inverse function.
+
+    A difference of pulls can be negative, and then arcsinh is used instead.
+    """
     if pulls.min() >= 0:
         return np.log(np.maximum(pulls, 1e-12 * pulls.max() + 1e-300)), np.exp
     unit = np.median(np.abs(pulls)) + 1e-6 * np.abs(pulls).max()
@@ -144,7 +150,7 @@ def _squashed(pulls: np.ndarray) -> tuple[np.ndarray, Callable]:
 
 
 def peaks_of(grid: np.ndarray, profile: np.ndarray) -> list[float]:
-    """The gaps of the highest few, skipping any within 2% of one already taken."""
+    """Return the gaps of the profile's highest few peaks, at least 2% apart."""
     padded = np.pad(profile, 1, constant_values=-np.inf)
     is_peak = (profile > padded[:-2]) & (profile >= padded[2:])
     taken: list[float] = []

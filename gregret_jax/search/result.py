@@ -67,14 +67,16 @@ class WorstCase(Tabular):
     lower_certificate: Certificate | None = None
     upper_certificate: Certificate | None = None
     against: Policy | None = None
-    # Set if this result was loaded from a file, since the user's code may then be missing.
+    # The problem's description, set only on loading from a file, when the user's code may be
+    # missing.
     _saved_problem: dict[str, Any] | None = None
-    # Taken during the search, since a variable that g reads may change afterwards.
+    # These two identify g and the problem. They are taken during the search, since a variable that
+    # g reads may change afterwards.
     _extent: dict[str, Any] = dataclasses.field(default_factory=dict)
     _g_check: dict[str, Any] | None = None
 
     def save(self, path: str | os.PathLike) -> None:
-        """Write all of it to a file whose name ends in .npz."""
+        """Write the whole result to a file whose name ends in .npz."""
         files.save(self, path)
 
     @classmethod
@@ -87,7 +89,7 @@ class WorstCase(Tabular):
         rewards: Rewards | None = None,
         against: Policy | None = None,
     ) -> Self:
-        """What `save` wrote.
+        """Read a result that `save` wrote.
 
         A file holds no code, and reading it imports none. Its numbers, tables and plots need none.
         To simulate it again, pass whichever of the other arguments is your own code. A
@@ -186,7 +188,7 @@ class WorstCase(Tabular):
     def __repr__(self) -> str:
         over = f" over {self._problem()['against']}" if self.against is not None else ""
         found = f"{self.regret:.6g} +- {self.stderr:.2g}"
-        # The conclusions state the certificates.
+        # List only the bounds that have no certificate, since `_conclusions` states the others.
         sides = [x for x in ("upper", "lower") if x not in self._certificates()]
         uncertified = map(self._bound, sides if self._can_be_bounded else [])
         lines = [
@@ -226,6 +228,7 @@ class WorstCase(Tabular):
 
 
 def problem_record(g: Loss, bandit: Bandit, horizon: int) -> dict[str, Any]:
+    """Return the columns that describe a problem in a table."""
     size = {"arms": bandit.arms, "sigma": float(np.max(largest_sigma(bandit))), "horizon": horizon}
     record = {"g": label_of(g), "rewards": str(Family.of(bandit)), **size}
     quantity = objective_of(g).quantity
@@ -233,14 +236,14 @@ def problem_record(g: Loss, bandit: Bandit, horizon: int) -> dict[str, Any]:
 
 
 def extent_of(g: Loss, of: Problem | Bandit) -> dict[str, Any]:
-    """What else tells a problem from others: its ranges, and what its labels stand for."""
+    """Return what identifies a problem beyond its labels: its ranges, and digests of its code."""
     family = of.family if isinstance(of, Problem) else Family.of(of)
     extent = {"identities": {"g": g_identity(g), "rewards": family_identity(family)}}
     return extent | (range_labels(vars(of)) if isinstance(of, Problem) else {})
 
 
 def paired_records(results: dict[str, Any]) -> list[dict[str, Any]]:
-    """Of a changed policy and the one that it came from, whose labels can be the same."""
+    """Return a row for each result, with its role, such as "tuned", added to the policy's label."""
     records = {role: worst._records()[0] for role, worst in results.items()}
     return [record | {"policy": f"{record['policy']} ({role})"} for role, record in records.items()]
 

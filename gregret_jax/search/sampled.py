@@ -28,14 +28,16 @@ TOLERANCE = 0.02
 # The tolerance of a race, as a share of the regret: before the climbs, after them, and when
 # confirming the peak.
 _ROUGH, _FINE, _CLOSE = 0.02, 0.006, 0.012
-# The most that those races play, in multiples of `runs`.
+# The budgets, in multiples of `runs`, of a race before the climbs, after them, and when confirming
+# the peak.
 _FIRST_RACES, _LAST_RACE, _SETTLING = 48, 128, 1024
 # What a search usually plays, in multiples of `runs`: for each height and order of the arms, for
 # each climb, and at the end. Only the display of progress uses these.
 _USUAL_STARTS, _USUAL_CLIMB, _USUAL_FINISH = 22, 8, 10
 # A winner's neighbours have its gaps scaled by these factors, or its height moved by this much.
 _GAP_STEPS, _HEIGHT_STEP = (1.15, 1.05), 0.08
-# The most levels that are scaled one at a time, and the most times that the leader is replaced.
+# At most `_LEVELS` distinct gaps are scaled one at a time, and the leader is replaced at most
+# `_MOVES` times.
 _LEVELS, _MOVES = 3, 8
 
 
@@ -48,7 +50,7 @@ def find(
     progress: Progress | None,
     is_rough: bool,
 ) -> Finding:
-    """Return the costliest instance found for the first sampler's policy, less any second's."""
+    """Return the costliest instance found by simulation. A second sampler is a rival's."""
     runs, effort = options.runs, Effort(progress, 1)
     space = _space_of([x.replace(effort=effort) for x in samplers], pieces, problem, key, runs)
     responses = Responses(space, max(runs // 4, min(runs, 32)))
@@ -65,8 +67,10 @@ def find(
     # Noise can make equal gaps look unequal, so an instance with more levels must win clearly.
     uneven = _with_more_levels(field, min(instance.levels for instance in field))
     winner, *runners_up = space.race(field, Rules(_FINE, runs // 4, _LAST_RACE * runs), uneven)[0]
-    # A climb can miss the peak of a regret that has teeth, or whose slope is very noisy.
-    scans = (samplers[1:] or not samplers[0].objectives[0].is_a_mean) and not options.only_climbs
+    # A climb can miss the peak of a jagged regret, or of one whose slope is very noisy.
+    scans = (
+        len(samplers) > 1 or not samplers[0].objectives[0].is_a_mean
+    ) and not options.only_climbs
     if scans:
         winner = scanned(space, winner, runs, is_last=False)
     doubt: str | None = "that step was skipped"
@@ -81,6 +85,7 @@ def find(
 def _space_of(
     samplers: list[Sampler], pieces: Pieces, problem: Problem, key: jax.Array, runs: int
 ) -> Space:
+    """Return the search space, with an evaluator that simulates these samplers."""
     [objective], widest = samplers[0].objectives, problem.gap_range[1]
     # The periods of a g that changes with time are fitted at these gaps, and inside its pieces.
     gaps = np.geomspace(pieces.scale / 4, widest, 16)

@@ -22,6 +22,8 @@ _HEIGHTS = (0.0, 0.2, 0.5, 0.8, 1.0)
 
 @dataclasses.dataclass(frozen=True)
 class Candidate:
+    """An instance as the search represents it."""
+
     #: The gaps of all arms but the best.
     gaps: tuple[float, ...]
     #: Where the means sit in their range, from 0 for the bottom to 1 for the top.
@@ -39,10 +41,12 @@ class Candidate:
 
 @dataclasses.dataclass(frozen=True)
 class Space:
+    """Turns `Candidate`s into instances of a problem, and asks an evaluator for their regret."""
+
     evaluator: Evaluator
     pieces: Pieces
     problem: Problem
-    #: What the evaluator charges, if that is not `pieces.g` throughout.
+    #: The periods of rounds in which pulls are priced, or None if `pieces.g` prices them all.
     periods: Periods | None = None
     order_matters: bool = False
 
@@ -56,20 +60,20 @@ class Space:
         return [placement.with_gaps(row) for row in rows]
 
     def shifted(self, instance: Candidate, step: float) -> list[Candidate]:
-        """Return the instance so much lower and higher, unless that can change nothing."""
+        """Return the instance with its height `step` lower and higher, if the height matters."""
         if not self.height_matters or max(instance.gaps) >= self.problem.span:
             return []
         heights = np.clip([instance.height - step, instance.height + step], 0, 1)
         return [dataclasses.replace(instance, height=float(height)) for height in heights]
 
     def placements(self) -> list[Candidate]:
-        """Each height and order worth trying, as instances without gaps."""
+        """Return a candidate without gaps for each height and order of the arms worth trying."""
         heights = _HEIGHTS if self.height_matters else (1.0,)
         orders = (False, True) if self.order_matters else (False,)
         return [Candidate((), height, order) for height in heights for order in orders]
 
     def arrays(self, instances: Sequence[Candidate]) -> tuple[np.ndarray, np.ndarray]:
-        """Every arm's gap as the policy meets them, and the best mean."""
+        """Return the instances' gaps, in the order that the policy sees, and their best means."""
         best = [self.problem.best_mean(max(each.gaps), each.height) for each in instances]
         return in_order(instances, np.array([(0.0, *each.gaps) for each in instances])), np.array(
             best
@@ -80,7 +84,7 @@ class Space:
         return self.problem.bandit(gaps[0], best[0])
 
     def prices(self, gaps: np.ndarray) -> np.ndarray:
-        """`[..., periods, arms]`"""
+        """Return the loss of one pull of each arm in each period, `[..., periods, arms]`."""
         return (
             self.periods.losses(gaps)
             if self.periods
@@ -90,14 +94,14 @@ class Space:
     def costs(
         self, instances: Sequence[Candidate], runs: int = 0, wanted: np.ndarray | bool = True
     ) -> Costs:
-        """With the pulls of the best arm first."""
+        """Return the instances' estimated costs, with the best arm first in `pulls`."""
         costs = self.evaluator.estimate(*self.arrays(instances), runs, wanted)
         return costs._replace(pulls=in_order(instances, costs.pulls))
 
     def race(
         self, entrants: Iterable[Candidate], rules: Rules, outsiders: Collection[Candidate] = ()
     ) -> tuple[list[Candidate], float]:
-        """The entrants, costliest first, and the share by which one could still beat the first."""
+        """Return the entrants, costliest first, and the share by which one could beat the first."""
         field = list(dict.fromkeys(entrants))
         if len(field) == 1:
             return field, 0.0
@@ -106,7 +110,7 @@ class Space:
         return [field[i] for i in order], doubt
 
     def interior(self, instance: Candidate) -> Candidate:
-        """The nearest instance at which the gradient exists."""
+        """Return the nearest instance at which the gradient exists."""
         if self.problem.family.kind.normal_rewards:
             return instance
         inside = instance.with_gaps(
@@ -116,6 +120,6 @@ class Space:
 
 
 def in_order(instances: Sequence[Candidate], by_arm: np.ndarray) -> np.ndarray:
-    """From the order with the best arm first to each instance's own, or back."""
+    """Reverse the arms' axis for the instances that list their best arm last."""
     is_reversed = np.array([each.best_last for each in instances])
     return np.where(is_reversed.reshape(-1, *[1] * (by_arm.ndim - 1)), by_arm[..., ::-1], by_arm)

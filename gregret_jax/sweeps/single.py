@@ -97,6 +97,8 @@ def _command_of(study: Study) -> str:
         if isinstance(value, bool):
             words.append(f"--{flag}" if value else f"--no-{flag}")
         elif value is not None:
-            text = value if isinstance(value, str) else ",".join(map(naming.spelt, np.ravel(value)))
+            text = (
+                value if isinstance(value, str) else ",".join(map(naming.as_text, np.ravel(value)))
+            )
             words.append(f"--{flag}={text}")
     return shlex.join(words)

@@ -211,7 +211,7 @@ def _from_table(keys: NamedKeys, parse: Callable[..., Any]) -> list[Named]:
         setting = dict(zip(grid, row, strict=True))
         value = parse(keys.name, **setting)
         varied = [
-            f"{x}={v if isinstance(v, str) else naming.spelt(v)}"
+            f"{x}={v if isinstance(v, str) else naming.as_text(v)}"
             for x, v in setting.items()
             if len(grid[x]) > 1
         ]

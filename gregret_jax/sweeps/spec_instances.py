@@ -115,7 +115,7 @@ def _from_family(
     for arms in sizes:
         bandit = build(arms, **dict(zip(grid, np.transpose(rows), strict=True)), rewards=rewards)
         for row, means, gaps in zip(rows, bandit.means, bandit.gaps, strict=True):
-            values = ",".join(f"{n}={naming.spelt(x)}" for n, x in zip(grid, row, strict=True))
+            values = ",".join(f"{n}={naming.as_text(x)}" for n, x in zip(grid, row, strict=True))
             found.append(Instance(f"{family}:arms={arms},{values}", means, gaps))
     return found
 
@@ -184,5 +184,5 @@ def _with_default_labels(found: list[Instance]) -> Iterator[Instance]:
 
 
 def default_label(means: np.ndarray, number: int, taken: set[str]) -> str:
-    label = f"({', '.join(map(naming.spelt, means[:_LONGEST_LABEL]))})"
+    label = f"({', '.join(map(naming.as_text, means[:_LONGEST_LABEL]))})"
     return label if len(label) <= _LONGEST_LABEL and label not in taken else f"instance {number}"

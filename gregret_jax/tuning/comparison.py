@@ -70,7 +70,7 @@ class Standing:
     behind_stderr: float
     engine: str
     notes: tuple[str, ...]
-    # The problem, the number of runs, and the search's flags.
+    # More columns for a table: the problem, the number of runs, and the search's flags.
     _context: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
 
     def _records(self) -> list[dict[str, Any]]:
@@ -151,13 +151,14 @@ class _Entry(NamedTuple):
     bandit: Any
     report: Report
     notes: tuple[str, ...]
-    #: What a table says of its problem and its search.
+    #: The table's columns that describe this entry's problem and search.
     context: dict[str, Any]
 
 
 def _at_worst_cases(
     named: dict[str, Policy], g: Loss, options: dict[str, Any], key: jax.Array, effort: Effort
 ) -> list[_Entry]:
+    """Search for each policy's worst instance, and measure them all on the same noise."""
     first = Search.asked(next(iter(named.values())), g, options)
     problem, (search_key, final_key) = first.problem, jax.random.split(key)
     example = problem.bandit(problem.near_tie, problem.mean_range[1])
@@ -178,6 +179,7 @@ def _at_worst_cases(
 def _on_one_bandit(
     named: dict[str, Policy], g: Loss, bandit: Any, options: dict, key: jax.Array, effort: Effort
 ) -> list[_Entry]:
+    """Measure each policy on the given instance or prior."""
     instances, example, horizon = checked_instances("compare", bandit, g, options)
     runs = _RUNS_ON_ONE_BANDIT if options.get("runs") is None else options["runs"]
     runs = runs_within_limit("runs", runs, 2, example.arms)
@@ -208,7 +210,7 @@ def _require_playable(named: dict[str, Policy], example: Bandit, horizon: int, e
 def checked_instances(
     caller: str, given: Any, g: Loss, options: dict[str, Any], *also_usable: str
 ) -> tuple[Any, Bandit, int]:
-    """Return a `bandit=` as a sampler takes it, one instance that stands for it, and the horizon.
+    """Check a `bandit=` argument, and return its instances, one example, and the horizon.
 
     It raises if the options describe a worst case or its search.
     """
@@ -256,6 +258,7 @@ def _paired(reports: list[Report]) -> Costs:
 
 
 def _ranked(entries: list[_Entry], quantity: str) -> Ranking:
+    """Return the entries in order of regret, tied where they do not differ significantly."""
     entries = sorted(entries, key=lambda entry: entry.report.regret)
     pairs, costs = len(entries) * (len(entries) - 1) / 2, _paired([x.report for x in entries])
     runs = min(len(entry.report.samples) or np.inf for entry in entries)

@@ -1,4 +1,4 @@
-"""All that `train` can vary in a policy, as one vector that starts at 0."""
+"""A policy's trainable numbers and weights, as one vector that starts at 0."""
 
 import dataclasses
 
@@ -16,6 +16,8 @@ _HALVINGS = 16
 
 
 class Coordinates:
+    """Maps a vector to a policy. The zero vector gives the policy that training starts from."""
+
     def __init__(self, policy: Policy, rounds_per_arm: float) -> None:
         fields = {field.name: field for field in dataclasses.fields(policy)}
         # A parameter whose value is None starts in the middle of its range.
@@ -31,7 +33,7 @@ class Coordinates:
             for x in self._leaves
             if x.role == "number" and x.name.rpartition(".")[2] != "sigma"
         }
-        self._sizes = [np.size(x.value) * self._varies(x) for x in self._leaves]
+        self._sizes = [np.size(x.value) if self._varies(x) else 0 for x in self._leaves]
         self.size = sum(self._sizes)
         if not self.size:
             raise BadValue(
@@ -44,10 +46,11 @@ class Coordinates:
         return leaf.role == "number" and leaf.name in self._ranges
 
     def policy(self, point: np.ndarray) -> Policy:
+        """Return the valid policy for this point."""
         return self._unchecked(self.allowed(point))
 
     def allowed(self, point: np.ndarray) -> np.ndarray:
-        """The point, drawn towards the start until the policy's own checks pass."""
+        """Return the point, moved towards the start until the policy's own checks pass."""
         point = self._clipped(point)
         if self._is_valid(point):
             return point
@@ -93,7 +96,7 @@ class Coordinates:
         return jax.tree.unflatten(jax.tree.structure(self._start), values)
 
     def _clipped(self, point: np.ndarray) -> np.ndarray:
-        """Past the end of its range a number has no slope to come back by."""
+        """Return the point clipped to the parameters' ranges, outside which no slope leads back."""
         point = point.astype(float)
         for leaf, end in zip(self._leaves, np.cumsum(self._sizes), strict=True):
             if leaf.role == "number" and leaf.name in self._ranges:
@@ -103,7 +106,7 @@ class Coordinates:
 
 
 def _range(field: dataclasses.Field | None, value: float, rounds_per_arm: float) -> Range:
-    """The usual one, widened to hold the value."""
+    """Return a parameter's usual range, widened to hold its present value."""
     reach = max(-value, 1)
     low, high = usual_ends(field, value, rounds_per_arm) or (value - reach, value + reach)
     return range_of(field, min(low, value), max(high, value))

@@ -31,7 +31,7 @@ from gregret_jax.search.result import extent_of, problem_record
 
 MAX_RUNS = 2**20
 _FEWEST_RUNS = 3072
-#: What is played at least, with the pilot.
+#: The least number of runs that `measure` plays, including the pilot.
 FIRST_RUNS = PILOT_RUNS + _FEWEST_RUNS
 # Plan for an error a little under the target, so that one more batch is rarely needed.
 _SPARE = 1.3
@@ -90,7 +90,7 @@ def measure(
     engine: str = "auto",
     progress: Callable[[float], None] | None = None,
 ) -> Measurement:
-    """The expected g-regret on one instance, including disasters too rare for plain runs to show.
+    """Estimate the g-regret on one instance, including disasters too rare for plain runs.
 
     Args:
         rtol: the standard error to reach, as a share of the mean.
@@ -154,7 +154,7 @@ def measure(
 
 
 def _record(policy: Policy, bandit: Bandit, g: Loss, horizon: int) -> dict[str, Any]:
-    """What a table says of the policy and the problem."""
+    """Return the table's columns that describe the policy and the problem."""
     labels = {"policy": label_of(policy), "instance": instance_label(bandit)}
     arms = {"means": np.asarray(bandit.means), "gaps": np.asarray(bandit.gaps)}
     problem = problem_record(g, bandit, horizon) | extent_of(g, bandit)

@@ -23,8 +23,8 @@ from gregret_jax.search.finding import Finding
 from gregret_jax.search.result import WorstCase
 from gregret_jax.search.sampled import TOLERANCE
 
-#: In multiples of `runs`: a race's first heat, the most for a check of the pool, and the plain runs
-#: whose error a reported regret has.
+#: Numbers of runs, in multiples of `runs`: for a race's first heat, the most for a check of the
+#: pool, and the plain runs whose accuracy a reported regret matches.
 FIRST_HEAT, _CHECK_RUNS, REPORTED_RUNS = 4, 64, 512
 # After the first stage, settings are scored on only this many of the costliest instances.
 _HARDEST = 4
@@ -83,7 +83,7 @@ class InstancePool:
     def _heat(
         self, samples: np.ndarray, policy: Policy, members: np.ndarray, places: tuple, runs: int
     ) -> np.ndarray:
-        """Return the samples with fresh runs at these `places`, up to `runs`, and NaN elsewhere."""
+        """Return `samples` extended to `runs` runs: with fresh ones at `places`, and NaN elsewhere."""
         free = self._paired.free_runs(samples[..., :0].sum(axis=-1)[places].size)
         fresh = self._paired.samples(
             policy, self._bandit(members), max(runs - samples.shape[-1], free, 2)
@@ -135,7 +135,7 @@ class InstancePool:
         return order
 
     def _costliest(self, policy: Policy, own: int) -> tuple[int, bool]:
-        """Return the member of the pool that is clearly costlier than `own`, or else that one.
+        """Return the index of an instance in the pool that clearly costs more than `own`, or `own`.
 
         The second value is whether it leads by more than a confirmed peak allows.
         """

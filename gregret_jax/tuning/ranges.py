@@ -21,13 +21,14 @@ _SPREAD = 8
 
 
 class Range(NamedTuple):
-    """Logarithmic if it is positive."""
+    """The range of one parameter, on a logarithmic scale if its lower end is positive."""
 
     low: float
     high: float
     whole: bool
 
     def at(self, share: np.ndarray) -> np.ndarray:
+        """Return the rounded values that lie these shares of the way through the range."""
         low, high, whole = self
         values = low * (high / low) ** share if low > 0 else low + (high - low) * share
         return np.clip(
@@ -42,7 +43,7 @@ class Range(NamedTuple):
 def usual_ends(
     field: dataclasses.Field | None, value: Any, rounds_per_arm: float
 ) -> tuple[float, float] | None:
-    """The range that the field declares, or else one round a positive value."""
+    """Return the range that the field declares, or else one around a positive value, or None."""
     if field and "tune" in field.metadata:
         low, high = field.metadata["tune"]
         return low, high or max(rounds_per_arm, 2)
@@ -56,7 +57,7 @@ def range_of(field: dataclasses.Field | None, low: float, high: float) -> Range:
 
 
 def tuned_part(policy: Policy) -> Policy:
-    """The policy itself, or the one that it wraps if it has no number of its own."""
+    """Return the policy, or the one that it wraps if it has no hyperparameter of its own."""
     inner: Any = getattr(policy, "policy", None)
     static = {x.name for x in dataclasses.fields(policy) if x.metadata.get("static")}
     own = (value for name, value in vars(policy).items() if name not in {*static, "sigma"})
@@ -65,6 +66,8 @@ def tuned_part(policy: Policy) -> Policy:
 
 
 class Box:
+    """Maps points of the unit cube to settings of a policy's hyperparameters."""
+
     def __init__(self, policy: Policy, parameters: Any, rounds_per_arm: float) -> None:
         self._whole, self._policy = policy, (policy := tuned_part(policy))
         fields = {
@@ -103,12 +106,12 @@ class Box:
         return range_of(field, *ends.tolist())
 
     def spread(self, centre: np.ndarray, radius: float) -> np.ndarray:
-        """Points about `centre`, which comes first, `[points, parameters]`."""
+        """Return `centre` and then points within `radius` of it, `[points, parameters]`."""
         size = len(self.ranges)
         if size == 1:
             offsets = np.linspace(-1, 1, 17 if radius >= 0.5 else 9)[:, None]
         else:
-            # Only here, since it adds half a second to every start.
+            # Import this late, since it would add half a second to every start.
             from scipy.stats import qmc
 
             offsets = 2 * qmc.Halton(size, scramble=False).random(12 * size + 1)[1:] - 1
@@ -135,7 +138,7 @@ class Box:
         )
 
     def batch(self, values: np.ndarray) -> Policy:
-        """The policies as a column, `[settings, 1]`."""
+        """Return the policies with these settings, as one batch of shape `[settings, 1]`."""
         columns = [
             x[:, None].astype(int if each.whole else float)
             for each, x in zip(self.ranges.values(), values.T, strict=True)

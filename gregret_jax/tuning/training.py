@@ -32,10 +32,11 @@ from gregret_jax.search.result import WorstCase, paired_records
 from gregret_jax.tuning.coordinates import Coordinates
 from gregret_jax.tuning.pool import REPORTED_RUNS, InstancePool
 
-# A step plays this many pairs of opposite perturbations, each on this many instances. `_REACH` is
-# their size.
+# A step plays at most `_MOST_PAIRS` pairs of opposite perturbations of size `_REACH`, each on
+# `_INSTANCES` instances.
 _MOST_PAIRS, _INSTANCES, _REACH = 12, 4, 0.05
-# An instance that costs this share less than the worst gets 1 / e of its weight.
+# The softmax's temperature: an instance that costs this share less than the worst gets 1 / e of the
+# worst one's weight.
 _TEMPERATURE = 0.02
 # The share of an instance's running regret that each step replaces.
 _FORGETTING = 0.35
@@ -45,7 +46,7 @@ _MOST_WORK = 2e10
 
 
 class Course(NamedTuple):
-    """The training, step by step. These regrets steered it, so they are biased."""
+    """The history of a training. Its regrets steered the training, so they are biased."""
 
     #: `[steps]`: the running regret on the pool's costliest instance.
     regret: np.ndarray
@@ -110,7 +111,7 @@ def search_and_training(
 def trained(
     search: Search, options: TrainingOptions, key: jax.Array, progress: Progress | None
 ) -> Training:
-    """Return the training of the search's policy."""
+    """Train the search's policy, and return the result."""
     policy, problem, runs, steps = search.policy, search.problem, search.options.runs, options.steps
     _require_affordable(problem, steps * runs)
     coordinates = Coordinates(policy, problem.horizon / problem.arms)
@@ -173,6 +174,7 @@ def _gradient(
 
 
 def _require_affordable(problem: Problem, budget: int) -> None:
+    """Raise if training with `budget` runs in all would take many hours."""
     most = _MOST_WORK * (1 if hardware.platform() == "cpu" else 300)
     longest = int(most / (budget * max(problem.arms, 10)))
     if problem.horizon > longest:

@@ -189,6 +189,7 @@ def _best_setting(box: Box, rank: Callable, after_a_stage: Callable[[Policy], An
 def _result(
     box: Box, best: np.ndarray, worst: Any, default: Any, bandit: Bandit, g: Loss
 ) -> Tuning:
+    """Return the `Tuning` for the best setting, with notes on anything doubtful."""
     setting, (proved, why_not) = box.setting(best), covered_by_a_theorem(worst.policy, bandit)
     if not objective_of(g).is_sum:
         proved, why_not = False, f"there is none for the {objective_of(g).quantity}"

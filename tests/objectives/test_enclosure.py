@@ -70,8 +70,8 @@ def test_every_value_is_enclosed_and_a_point_has_its_own(name):
 def test_the_tops_are_close(g, share):
     found = survey(g, 0, 1, 1e-8)
     ends = np.maximum(found.values, np.append(0, found.values[:-1]))
-    assert (found.tops >= ends).all()
-    assert (found.tops - ends).max() <= share * ends.max()
+    assert (found.upper_bounds >= ends).all()
+    assert (found.upper_bounds - ends).max() <= share * ends.max()
 
 
 @settings(max_examples=15)
@@ -81,13 +81,13 @@ def test_a_needle_is_found_wherever_it_is(place, width):
     end = start * (1 + 10**width)
     found = survey(lambda d: 1.0 * ((d > start) & (d < end)), 0, 1, 1e-8)
     assert found.jumps[:, 0].tolist() == [start, np.nextafter(end, 0)]
-    assert found.tops.max() == found.values.max() == 1
-    assert not found.tops[(found.gaps <= start) | (found.gaps > end)].any()
+    assert found.upper_bounds.max() == found.values.max() == 1
+    assert not found.upper_bounds[(found.gaps <= start) | (found.gaps > end)].any()
 
 
 def test_a_narrow_smooth_peak_is_found():
     found = survey(lambda d: jnp.exp(-(((d - 0.3123457) / 1e-9) ** 2)), 0, 1, 1e-8)
-    assert found.tops.max() == 1
+    assert found.upper_bounds.max() == 1
     assert found.values.max() > 0.998
     np.testing.assert_allclose(found.kinks, [0.3123457], 1e-9)
 

@@ -73,7 +73,7 @@ def upper_certificate(
     require_free_at_zero(g, *reach)
     g = objective.envelope(1, *reach)
     sampled = surveyed(g, problem, key, confidence)
-    found, notes = [Certificate(problem.horizon * float(sampled.tops.max()), TRIVIAL)], []
+    found, notes = [Certificate(problem.horizon * float(sampled.upper_bounds.max()), TRIVIAL)], []
     try:
         if found[0].value > 0:
             # If a later method fails, the bounds from the earlier ones are kept.

@@ -37,7 +37,11 @@ class Cells(NamedTuple):
     @classmethod
     def of(cls, g: G, sampled: Survey, fine_from: float) -> Self:
         fine = sampled.within(g, np.geomspace(fine_from, 1, _GRID_POINTS))
-        return cls(np.append(0, fine.gaps[:-1]), fine.tops, np.maximum.accumulate(fine.tops))
+        return cls(
+            np.append(0, fine.gaps[:-1]),
+            fine.upper_bounds,
+            np.maximum.accumulate(fine.upper_bounds),
+        )
 
 
 def over_surveys(g: G, size: Sizes, bound: Callable[..., float], *parameters: Values) -> np.ndarray:
@@ -79,7 +83,7 @@ def over_cells(g: G, size: Sizes, bound: Callable[..., float], *parameters: Valu
 
 def every_round(g: G, size: Sizes) -> np.ndarray:
     """Return the trivial bound T max g, which charges the largest loss in every round."""
-    return over_surveys(g, size, lambda _, sampled, size: size.horizon * sampled.tops.max())
+    return over_surveys(g, size, lambda _, sampled, size: size.horizon * sampled.upper_bounds.max())
 
 
 def from_pull_bound(

@@ -84,7 +84,9 @@ def moss_general(g: G, *, arms: ArrayLike, horizon: ArrayLike, sigma: ArrayLike 
 
 
 def _least_over_splits(g: G, sampled: Survey, size: Sizes) -> float:
-    return _at_each_split(g, sampled, size)[1].min(initial=size.horizon * sampled.tops.max())
+    return _at_each_split(g, sampled, size)[1].min(
+        initial=size.horizon * sampled.upper_bounds.max()
+    )
 
 
 def _at_each_split(g: G, sampled: Survey, size: Sizes) -> tuple[np.ndarray, np.ndarray]:
