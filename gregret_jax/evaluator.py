@@ -16,18 +16,23 @@ class Costs(NamedTuple):
     regret: np.ndarray
     #: A standard error if runs were played, and otherwise the numerical error.
     stderr: np.ndarray
-    #: A positive size for each regret, which may itself be 0 or less. Tolerances are shares of it.
+    #: A positive size for each regret, even if the regret is 0 or less. Tolerances are shares of
+    #: it.
     scale: np.ndarray
-    #: `[instances, arms]`: how often each arm is charged its largest loss.
+    #: Each arm's mean pulls, `[instances, arms]`. If a pull's loss varies with the round, it counts
+    #: as that share of the largest loss.
     pulls: np.ndarray = np.zeros(0)
     #: The errors' covariance, or None if they are independent.
     covariance: np.ndarray | None = None
-    #: For each stream of noise, and each instance that rests on it, each run's part in the error.
+    #: Each run's contribution to the error, by stream of noise and then by the instance's index.
     influences: Mapping[Hashable, Mapping[int, np.ndarray]] = types.MappingProxyType({})
 
     @classmethod
     def of_samples(cls, samples: np.ndarray) -> Self:
-        """Return the means of `[instances, runs]`. A column is paired, and NaN is no run."""
+        """Return the costs for samples `[instances, runs]`, with NaN for a run not played.
+
+        The runs in one column are paired.
+        """
         counts, means = (~np.isnan(samples)).sum(axis=1), np.nanmean(samples, axis=1)
         influences = np.nan_to_num(samples - means[:, None])
         influences /= np.sqrt(np.maximum(counts * (counts - 1.0), 1))[:, None]
@@ -54,13 +59,13 @@ class Costs(NamedTuple):
 
 
 class Slopes(NamedTuple):
-    """What a gradient is made from. Each array has a first axis over the instances."""
+    """The regrets of several instances and their derivatives, with a first axis over instances."""
 
     regret: np.ndarray
     scale: np.ndarray
-    #: `[instances, arms]`: the regret's slope in each mean, with g's values held.
+    #: The regret's derivative in each mean with g's values fixed, `[instances, arms]`.
     by_mean: np.ndarray
-    #: `[instances, periods, arms]`: its slope in what one charge costs.
+    #: The regret's derivative in the loss of one pull, `[instances, periods, arms]`.
     by_loss: np.ndarray
 
 
@@ -74,7 +79,7 @@ class Report(NamedTuple):
     engine: str
     dominated: bool = False
     is_weighted: bool = False
-    #: One for each run, with the regret as their mean.
+    #: A sample for each run. Their mean is the regret.
     samples: np.ndarray = np.zeros(0)
     #: The runs' own outcomes times their weights, which a check against a bound needs.
     outcomes: np.ndarray = np.zeros(0)
@@ -93,8 +98,15 @@ class Report(NamedTuple):
         elif not self.is_computed:
             stderr = 0.0
         engine = " and ".join(dict.fromkeys([self.engine, rival.engine]))
-        flags = self.dominated or rival.dominated, self.is_weighted or rival.is_weighted
-        return Report(self.regret - rival.regret, stderr, self.pulls, engine, *flags, samples)
+        return Report(
+            regret=self.regret - rival.regret,
+            stderr=stderr,
+            pulls=self.pulls,
+            engine=engine,
+            dominated=self.dominated or rival.dominated,
+            is_weighted=self.is_weighted or rival.is_weighted,
+            samples=samples,
+        )
 
 
 def _variance(samples: np.ndarray) -> float:
@@ -103,7 +115,9 @@ def _variance(samples: np.ndarray) -> float:
 
 
 class Evaluator(Protocol):
-    """Estimates that steer a search, for one policy, objective and problem.
+    """Estimates the regrets that steer a search, for one policy, objective and problem.
+
+    An instance is a row of `gaps` and a best mean. An evaluator that uses a formula ignores `runs`.
 
     An instance is a row of `gaps` and a best mean. A formula ignores every number of runs.
     """
@@ -114,12 +128,14 @@ class Evaluator(Protocol):
     def estimate(
         self, gaps: np.ndarray, best: np.ndarray, runs: int = 0, wanted: np.ndarray | bool = True
     ) -> Costs:
-        """Return the instances' costs. The `wanted` ones rest on about so many runs."""
+        """Return the instances' costs, estimating the `wanted` ones from about `runs` runs."""
 
     def slopes(
         self, gaps: np.ndarray, best: np.ndarray, falls: np.ndarray, is_late: bool
     ) -> Slopes:
-        """Return the slopes for a step of a climb, which will lower the means about as `falls`.
+        """Return the slopes for one step of a climb, in which the means drop by about `falls`.
+
+        A step that `is_late` in the climb needs them more accurately than an early one.
 
         A late step needs them more accurately than an early one.
         """

@@ -35,7 +35,7 @@ OBJECTIVES: dict[str, Any] = {"simple-regret": SimpleRegret, "cvar": CVaR, "tail
 
 
 def policy(text: str, /, **parameters: Any) -> Policy:
-    """From a name, from "best.npz", or for a class of the user's from "module.Class@best.npz"."""
+    """Return the policy for text such as "ucb1:a=4", "best.npz" or "module.Class@best.npz"."""
     if is_file(text):
         if parameters:
             raise BadValue(f"{text} is a file, and takes no parameter; got {', '.join(parameters)}")
@@ -49,13 +49,13 @@ def policy(text: str, /, **parameters: Any) -> Policy:
 
 
 def _split(arguments: str, field: str) -> tuple[str, str | None]:
-    """The text before a nested field, and the field's own text."""
+    """Split the text at `field=`, and return what is before it and after it (None if absent)."""
     before, *rest = re.split(rf"(?:^|,)\s*{field}\s*=", arguments, maxsplit=1, flags=re.I)
     return before, next(iter(rest), None)
 
 
 def _values(name: str, kind: Any, arguments: str, parameters: dict[str, Any]) -> dict[str, Any]:
-    """A nested policy or g stays text."""
+    """Return the constructor's arguments, parsed from text. A nested policy or g stays text."""
     for field in (x.name for x in lookup.parameters_of(kind) if x.name in lookup.NESTED):
         arguments, inner = _split(arguments, field)
         if inner is not None:
@@ -79,7 +79,10 @@ def is_file(text: str) -> bool:
 
 
 def split_file(text: str) -> tuple[str, str]:
-    """The policy to fill, if one is named, and the path. A folder's name may hold an @ too."""
+    """Split "module.Class@path" into the class's text, or "" if there is none, and the path.
+
+    A folder's name may hold an @ too.
+    """
     like, at, file = text.strip().partition("@")
     return (
         (like, file) if at and re.fullmatch(r"\w+(\.\w+)+(:[^/]*)?", like) else ("", text.strip())
@@ -87,6 +90,7 @@ def split_file(text: str) -> tuple[str, str]:
 
 
 def transform(text: str, /, **parameters: Any) -> Loss:
+    """Return the g or the objective for text such as "power:0.5" or "module.function"."""
     name, _, arguments = text.partition(":")
     kind = lookup.resolve("g", name, TRANSFORMS | SCHEDULES | OBJECTIVES | {"sqrt": Power(0.5)})
     if kind in SCHEDULES.values():
@@ -121,7 +125,7 @@ def option_value(name: str, given: Any, read_policy: Callable[[str], Policy] = p
 
 
 def is_built_in(text: str) -> bool:
-    """Whether reading this text imports nothing."""
+    """Return whether the text names only built-ins, so that parsing it imports no user's code."""
     name, _, rest = text.partition(":")
     if name in SCHEDULES | OBJECTIVES | WRAPPERS:
         inner = _split(rest, "policy" if name in WRAPPERS else "g")[1]
@@ -130,7 +134,7 @@ def is_built_in(text: str) -> bool:
 
 
 def describe(thing: Any, *, defaults: bool | Collection[str] = True) -> str:
-    """Text that builds this policy or g again, as far as its parameters are numbers.
+    """Return text that builds this policy or g again, as far as its parameters are numbers.
 
     `defaults` says which parameters to show even at their default values.
     """
@@ -148,7 +152,7 @@ def describe(thing: Any, *, defaults: bool | Collection[str] = True) -> str:
     values = {field.name: _field_value(thing, field) for field in fields}
     held = {name: getattr(thing, name) for name in lookup.NESTED if name in values}
     nested = {name: x for name, x in held.items() if callable(x) or isinstance(x, Policy)}
-    if any(eqx.is_array(x) and x.ndim > 2 * (key == "points") for key, x in values.items()):
+    if any(eqx.is_array(x) and x.ndim > (2 if key == "points" else 0) for key, x in values.items()):
         raise BadValue(f"{name} is a batch; list one entry for each value")
     if isinstance(thing, PiecewiseLinear):
         items = [f"{as_text(gap)}={as_text(loss)}" for gap, loss in thing.points]
@@ -186,7 +190,10 @@ def _is_numeric(value: Any) -> bool:
 
 
 def label(thing: Any, text: str = "", parameters: Collection[str] = ()) -> str:
-    """With the parameters that were given, so that it stays the same if a release adds one."""
+    """Return a label for a policy or g, which shows only the parameters that were given.
+
+    The label then stays the same if a release adds a parameter.
+    """
     if is_file(text):
         return text.strip()
     arguments = text.partition(":")[2]

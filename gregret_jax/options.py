@@ -17,14 +17,14 @@ _Function = TypeVar("_Function", bound=Callable)
 
 #: By default a reported regret is as accurate as this many times `runs` plain runs.
 FINAL_RUNS = 128
-#: Each built-in family of rewards is a module of `rewards/families/`, which has its name.
+#: The names of the built-in families of rewards, which are the modules of `rewards/families/`.
 FAMILY_NAMES = [
     x.name for x in pkgutil.iter_modules([str(Path(__file__).parent / "rewards" / "families")])
 ]
 
 
 class Option(NamedTuple):
-    """One option. It has no default if that is `inspect.Parameter.empty`."""
+    """One option's default, help and limits. A required one has `inspect.Parameter.empty`."""
 
     default: Any
     help: str
@@ -49,7 +49,7 @@ class Option(NamedTuple):
 
 
 def option(*fields: Any) -> Any:
-    """Return a record's field, from the fields of its `Option`."""
+    """Return a dataclass field that carries `Option(*fields)` and has its default."""
     return dataclasses.field(default=fields[0], metadata={"option": Option(*fields)})
 
 
@@ -58,6 +58,8 @@ def options_of(record: type) -> dict[str, Option]:
 
 
 class _Checked:
+    """A base for records of options, which checks each value against its limits."""
+
     def __post_init__(self) -> None:
         for name, each in options_of(type(self)).items():
             # Rows of gaps can be checked only against a problem, so the search does that.
@@ -144,7 +146,7 @@ class SearchOptions(_Checked):
 
     @property
     def only_climbs(self) -> bool:
-        """Whether the user's own starts or optimizer decide the path, so no other move is made."""
+        """Whether the user gave starts or an optimizer, so that the search only climbs from them."""
         return self.has_given_starts or self.optimizer is not None
 
 
@@ -166,12 +168,12 @@ def _without(options: dict[str, Option], *names: str) -> dict[str, Option]:
 
 
 WORST_CASE = options_of(ProblemOptions) | options_of(SearchOptions)
-#: A rival changes the question to an excess, which only `worst_case` asks. `tune` and `compare` can
-#: take one bandit in place of `arms`, and a ranking holds no certificates.
+#: The options of `tune`, `compare` and `train`. Only `worst_case` takes a rival. `tune` and
+#: `compare` can take a bandit in place of `arms`, and `compare` certifies nothing.
 TUNE = _without(WORST_CASE, "against") | {"arms": WORST_CASE["arms"]._replace(default=None)}
 COMPARE = _without(TUNE, "certify")
 TRAIN = _without(WORST_CASE, "against") | options_of(TrainingOptions)
-#: The keys under a spec's `[search]`. The others are axes of its grid, or serve simulations too.
+#: The keys under a spec's `[search]`. The other options are set at the top of the spec.
 SPEC = {
     name: each
     for name, each in WORST_CASE.items()
@@ -180,7 +182,7 @@ SPEC = {
 
 
 def record_of(record: type[_Record], keywords: Mapping[str, Any]) -> _Record:
-    """Return the record from those of its fields that are among the keywords and are not None."""
+    """Build a record of options from the keywords that it has fields for, ignoring None."""
     return record(**{x: keywords[x] for x in options_of(record) if keywords.get(x) is not None})
 
 

@@ -39,6 +39,7 @@ class Problem:
         gap_range: ArrayLike | None = None,
         mean_range: ArrayLike | None = None,
     ) -> Self:
+        """Return the problem for a user's arguments, or raise if any is not valid."""
         if Family.of(rewards).samples:
             raise BadValue("the means of empirical arms cannot be searched; name another family")
         ranges = checked_ranges(gap_range, mean_range, Family.of(rewards))
@@ -55,22 +56,27 @@ class Problem:
 
     @property
     def scale(self) -> float:
-        """The gap that a policy can just resolve."""
+        """The smallest gap that a policy can detect, sigma sqrt(K / T)."""
         return self.sigma * math.sqrt(self.arms / self.horizon)
 
     @functools.cached_property
     def span(self) -> float:
+        """The width of `mean_range`."""
         return float(rounded_gaps(np.array(self.mean_range))[0])
 
     def best_mean(self, widest: float, height: float) -> float:
-        """At a height of 0 the lowest mean is at its end of the range, and at 1 the best is."""
+        """Return the best mean of an instance with this widest gap, at this height in the range.
+
+        At height 0 the lowest mean is at the bottom of `mean_range`, and at 1 the best is at the
+        top.
+        """
         low, high = self.mean_range
         best = low + widest * (1 - height) + self.span * height
         return min(max(best, low + widest), high) if widest <= self.span else best
 
     @property
     def near_tie(self) -> np.ndarray:
-        """Equal gaps near those that are usually the worst, and the costliest to play."""
+        """An instance with small equal gaps, which is usually near the worst and slow to play."""
         return np.clip(2 * self.scale, *self.gap_range) * (np.arange(self.arms) > 0)
 
     @property
@@ -85,13 +91,17 @@ class Problem:
 def checked_ranges(
     gap_range: ArrayLike | None, mean_range: ArrayLike | None, family: Family
 ) -> tuple[tuple[float, float], tuple[float, float]]:
-    """The gaps span the means unless they are given. Without a range, Gaussian means make room."""
+    """Return the checked range of the gaps and that of the means.
+
+    By default the gaps go up to the width of the means' range. Gaussian gaps may be wider than that
+    if no `mean_range` is given.
+    """
     means = _ends(
         "mean_range", (0, 1) if mean_range is None else mean_range, *allowed_means(family.kind)
     )
     if mean_range is not None and family.arms is None:
         family.from_means(means, 1.0)
-    # As a decimal, so that the range (0.1, 0.3) holds the gap 0.2.
+    # Round the width to a decimal, so that the range (0.1, 0.3) holds the gap 0.2.
     span = float(rounded_gaps(np.array(means))[0])
     most = checks.MAX_MAGNITUDE if family.kind.normal_rewards and mean_range is None else span
     return _ends("gap_range", (0, span) if gap_range is None else gap_range, 0, most), means

@@ -24,7 +24,7 @@ MAX_LABEL = 200
 MAX_RUNS = 2**31 - 1
 # The largest horizon that bounds accept; each engine has its own limit.
 MAX_HORIZON = 10**15
-# Squares and reciprocals of these stay well inside float32.
+# Limits on the size of inputs, so that their squares and reciprocals stay well inside float32.
 MAX_MAGNITUDE = 1e12
 MIN_SIGMA = 1e-12
 
@@ -97,7 +97,7 @@ def noise_scale(value: ArrayLike) -> Real:
 
 
 def noise_scales(value: ArrayLike | PerArm) -> Real | PerArm:
-    """Like `noise_scale`, where each arm may have its own."""
+    """Return the checked sigma, which may be one for all arms or a `per_arm` value."""
     if not isinstance(value, PerArm):
         return noise_scale(value)
     noise_scale(value.values)
@@ -111,7 +111,7 @@ def arm_values(name: str, value: PerArm, arms: int) -> Array:
 
 
 def single(name: str, value: ArrayLike) -> float:
-    """One concrete number, for the functions that take no batches."""
+    """Return the value as a float, or raise if it is traced or is an array."""
     if is_traced(value):
         raise BadType(f"{name} is traced; call this function outside jit, vmap and grad")
     if np.ndim(value):
@@ -120,7 +120,7 @@ def single(name: str, value: ArrayLike) -> float:
 
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
-    """An int from an int or from a float such as 1e4."""
+    """Return the value as an int within these limits. A float such as 1e4 is accepted."""
     if is_traced(value):
         raise BadType(f"{name} is traced; pass a Python number (a static argument under jit)")
     number = value.item() if hasattr(value, "item") and np.ndim(value) == 0 else value
@@ -140,7 +140,7 @@ def arm_count(value: Any) -> int:
 
 
 def one_of(kind: str, name: Any, known: Iterable[str]) -> str:
-    """The known spelling of `name`, whatever its case, or an error that suggests the nearest."""
+    """Return the known spelling of `name`, in any case, or raise and suggest the nearest."""
     if not isinstance(name, str):
         raise BadType(f"{kind} must be a name, got a {type(name).__name__}")
     choices = {_spelling(choice): choice for choice in known}
@@ -179,7 +179,7 @@ def broadcast_batches(**shapes: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def key_words(key: Any) -> jax.Array:
-    """The raw words of JAX keys, typed or legacy, `[*batch, words]`."""
+    """Return the raw words of JAX keys, typed or legacy, `[*batch, words]`."""
     try:
         return jax.random.key_data(key)
     except TypeError:
@@ -194,6 +194,7 @@ def one_key(key: Any) -> None:
 
 
 def rounds(checkpoints: ArrayLike, horizon: int) -> np.ndarray:
+    """Return the checkpoints as integers, or raise unless they are rounds from 0 to `horizon`."""
     if is_traced(checkpoints):
         raise BadType("checkpoints is traced; pass a list or a NumPy array")
     given = as_real("checkpoints", checkpoints)

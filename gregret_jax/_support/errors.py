@@ -4,7 +4,7 @@ from typing import Any
 
 
 class BadInput(Exception):
-    """Its message is one line that names the value and the cure."""
+    """An error in the caller's input. Its message is one line that names the value and the cure."""
 
 
 class BadValue(BadInput, ValueError):
@@ -16,7 +16,7 @@ class BadType(BadInput, TypeError):
 
 
 class NotApplicable(BadValue):
-    """A bound's conditions do not hold. The message says which."""
+    """The error for a bound or formula whose conditions do not hold. The message says which."""
 
     # If the bound holds for part of a batch: its values, masked where it does not.
     _elsewhere: Any = None

@@ -1,4 +1,4 @@
-"""The settings that the library's own code runs under, and the extent of a long call."""
+"""The JAX and BLAS settings that the library runs under, and the decorator for long calls."""
 
 import concurrent.futures
 import contextlib
@@ -55,7 +55,7 @@ def usual_settings() -> Iterator[None]:
 
 
 def with_present_settings(function: _Function) -> _Function:
-    """`function`, to be called later or in another thread. JAX's settings are local to a thread."""
+    """Wrap `function` to run under the current JAX settings, even later or in another thread."""
     values = {setting: setting.value for setting in _CHANGED}
 
     def restored(*arguments: Any, **keywords: Any) -> Any:
@@ -66,7 +66,10 @@ def with_present_settings(function: _Function) -> _Function:
 
 
 def long_call(label: str) -> Callable[[_Function], _Function]:
-    """For a public function that can take long. In a notebook it shows its progress.
+    """Return a decorator for a slow public function, which shows its progress in a notebook.
+
+    The function runs under `usual_settings`. If the user passes a `progress`, that replaces the
+    display, and is called under the user's own settings.
 
     A `progress` that is given takes the place of that. It is the user's code, with their settings.
     """
@@ -83,7 +86,8 @@ def long_call(label: str) -> Callable[[_Function], _Function]:
                     display = stack.enter_context(Display(label))
                     keywords |= {"progress": display.clock.tell} if reports else {}
                 if call_ended.get() is None:
-                    # Our matrices are small, and BLAS's idle threads spin on the busy cores.
+                    # Keep BLAS to one thread: the matrices are small, and its idle threads would
+                    # spin on busy cores.
                     stack.enter_context(one_blas_thread(_thread_pools()))
                     stack.callback(call_ended.reset, call_ended.set(ended := threading.Event()))
                     stack.callback(ended.set)
@@ -120,13 +124,13 @@ def one_blas_thread(pools: ThreadpoolController) -> Iterator[None]:
 
 @contextlib.contextmanager
 def float64_on_the_host() -> Iterator[None]:
-    """For small, exact sums. They use the default device if JAX_PLATFORMS leaves out the CPU."""
+    """Compute in float64 on the CPU, or on the default device if JAX_PLATFORMS omits the CPU."""
     with jax.enable_x64(True), on_the_host(), usual_settings():
         yield
 
 
 def on_the_host() -> contextlib.AbstractContextManager:
-    """For work too small to send to an accelerator. It asks for no back end that may be absent."""
+    """Return a context that runs small work on the CPU, if JAX has a CPU back end."""
     present = (backend.local_devices()[0] for backend in backends().values())
     hosts = (device for device in present if device.platform == "cpu")
     return jax.default_device(next(hosts, jax.default_device.value))

@@ -49,15 +49,17 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status. Bad input is one line on standard error."""
-    # Only when run as the command, since this changes JAX's settings for the whole process.
+    # Change settings of the whole process only when run as the command, not when called from
+    # Python.
     if arguments is None:
         if isinstance(sys.stdout, io.TextIOWrapper):
-            # As on standard error: a π that the console's encoding lacks is written \u03c0.
+            # Escape what the console cannot encode, as standard error does: π is written \u03c0.
             sys.stdout.reconfigure(errors="backslashreplace")
-        # JAX's modules make millions of lasting objects, which the collector would scan many times.
+        # Collect garbage less often, since JAX's modules make millions of lasting objects.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
-        # JAX would take three quarters of a GPU's memory at once, and a second shard would fail.
+        # By default JAX takes three quarters of a GPU's memory at once, and a second shard would
+        # fail.
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     status = _run(arguments)
     if status == _INTERRUPTED and arguments is None:
@@ -69,6 +71,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: Sequence[str] | None) -> int:
+    """Run the command, and turn any exception into a message and an exit status."""
     try:
         with warnings.catch_warnings(), one_command():
             warnings.simplefilter("default", UserWarning)

@@ -60,8 +60,14 @@ def train(
     from gregret_jax.tuning import training
 
     g_text, path = parsing.only_g("train", g), parsing.output_path("--save", save, (".npz",))
-    question, keywords = (naming.policy(policy), naming.transform(g_text)), parsing.keywords(given)
-    found = training.train(*question, **keywords, key=parsing.key(seed), progress=stage("training"))
+    player, loss, keywords = (
+        naming.policy(policy),
+        naming.transform(g_text),
+        parsing.keywords(given),
+    )
+    found = training.train(
+        player, loss, **keywords, key=parsing.key(seed), progress=stage("training")
+    )
     own = {"default": json_fields(found.default), "history": found.history.regret.tolist()}
     _report(found, f"{policy}, g = {g_text}", own if as_json else None, path)
 
@@ -91,6 +97,7 @@ def _report(found: Any, title: str, fields: dict | None, path: Path | None) -> N
 
 
 def _how_to_use(policy: Any, text: str, path: Path | None) -> str:
+    """Return a line that tells the user how to pass this policy to another command."""
     from gregret_jax.policies import KINDS
     from gregret_jax.policies.fields import leaves_of
 

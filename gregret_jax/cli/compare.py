@@ -64,7 +64,7 @@ def compare(
     from gregret_jax.cli import output, parsing
     from gregret_jax.tuning import comparison
 
-    if (means is None) == (given["arms"] is prior is None):
+    if (means is None) == (given["arms"] is None and prior is None):
         raise BadValue(
             "pass either --means for one instance, or --arms for the worst cases or a --prior"
         )

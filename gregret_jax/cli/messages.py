@@ -1,4 +1,4 @@
-"""Messages and progress on standard error. Apart from `output`, which is slow to import."""
+"""Messages and progress on standard error, kept apart from `output`, which is slow to import."""
 
 import contextlib
 import contextvars
@@ -11,6 +11,7 @@ _display = contextvars.ContextVar[Any]("display")
 
 @contextlib.contextmanager
 def showing_progress() -> Iterator[None]:
+    """Show a progress display for the duration of a command."""
     from gregret_jax._support.progress import Display
 
     with Display("working") as display:
@@ -22,11 +23,12 @@ def showing_progress() -> Iterator[None]:
 
 
 def stage(label: str) -> Callable[[float], None]:
-    """Return the `progress` for the command's next piece of work."""
+    """Start the command's next stage, and return the callback for its progress."""
     return _display.get().clock.stage(label)
 
 
 def clear_of_progress() -> contextlib.AbstractContextManager:
+    """Return a context in which the progress display is cleared, so that text can be printed."""
     display = _display.get(None)
     return display.cleared() if display else contextlib.nullcontext()
 

@@ -30,7 +30,9 @@ def option(name: str, metavar: str, description: str) -> Any:
 
 
 def with_flags(options: Mapping[str, Option]) -> Callable[[Any], Any]:
-    """Return a decorator that gives a command a flag for each option, in place of its `**given`.
+    """Return a decorator that gives a command a flag for each option, in place of `**given`.
+
+    A flag that is not given is None, so that the option's own default applies.
 
     A flag that is not given is None, so that the option's default has one home.
     """
@@ -59,7 +61,7 @@ def with_flags(options: Mapping[str, Option]) -> Callable[[Any], Any]:
 
 
 Policy = Annotated[str, option("--policy", "NAME", POLICY_HELP)]
-# A list, so that a second --g is an error and does not silently replace the first.
+# `--g` is read as a list, so that a second one is an error and does not silently replace the first.
 OneG = Annotated[list[str] | None, option("--g", "G", f"{G_HELP} Default: identity.")]
 Horizon = Annotated[str, option("--horizon", "T", "Rounds, such as 1e4 or 10_000.")]
 ManyG = Annotated[list[str] | None, option("--g", "G", f"{G_HELP} Repeatable. Default: identity.")]

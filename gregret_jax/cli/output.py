@@ -20,7 +20,7 @@ _FILE_WIDTH = 1000
 
 
 def _console() -> Console:
-    # No markup: what the user typed is shown as typed.
+    # Turn markup off, so that what the user typed is shown as typed.
     return Console(markup=False, emoji=False, highlight=False)
 
 
@@ -46,7 +46,7 @@ def print_table(rows: Iterable[Sequence[str]], headings: Sequence[str]) -> None:
 
 
 def print_result(result: Shown) -> Sequence[str]:
-    """Print its table, and return its notes."""
+    """Print a result's table, and return its notes."""
     headings, rows, notes = result._table()
     print_table(rows, headings)
     return notes
@@ -62,6 +62,7 @@ def finite_or_none(value: Real | None) -> float | None:
 
 
 def describe_problem(arms: int, family: Family, sigma: float, horizon: int) -> str:
+    """Return text such as "5 Gaussian arms, sigma = 1, T = 1,000"."""
     named = {"sigma": family.takes_sigma, "assumed sigma": family.is_scaled}
     values = {name: sigma for name in named if named[name]} | dict(family.parameters)
     noise = "".join(f", {name} = {_shown(value)}" for name, value in values.items())

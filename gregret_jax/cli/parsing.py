@@ -26,7 +26,7 @@ _PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 
 
 def optional_number(name: str, text: str | None) -> Any:
-    """A number, or one for each arm as in per-arm:0.2:0.5."""
+    """Parse a number, or one for each arm as in per-arm:0.2:0.5. None stays None."""
     return None if text is None else value_of(name, text)
 
 
@@ -46,7 +46,7 @@ def key(text: str) -> jax.Array:
 def bandit(
     rewards: str | None, means: str, sigma: str | None, read: list[str] | None, as_json: bool
 ) -> Bandit:
-    """From a list of means, or from a file."""
+    """Return the bandit that `--means` gives, as a list of means or a file's name."""
     noise = optional_number("sigma", sigma)
     if not (os.path.isfile(os.path.expanduser(means)) or _FILE_NAME.search(means)):
         if read:
@@ -83,7 +83,7 @@ def bandit(
 def prior(
     text: str, arms: str | None, rewards: str, sigma: str | None, horizon: int
 ) -> tuple[DrawBandit, str]:
-    """With a description of its problem."""
+    """Return the prior that `--prior` names, and a description of its problem for a title."""
     family, noise = family_and_sigma(rewards, optional_number("sigma", sigma))
     asked = None if arms is None else count("arms", arms, 2, checks.MAX_ARMS)
     law = named_means(text, asked, family)
@@ -91,9 +91,9 @@ def prior(
     def draw(key: jax.Array) -> Bandit:
         return family.from_means(law(key), None if family.is_scaled else noise)
 
-    if asked not in (None, (pilot := InstancePrior(draw)).arms):
-        raise BadValue(f"--arms is {asked} but the prior gives {pilot.arms}; make them agree")
-    return draw, output.describe_problem(pilot.arms, family, float(pilot.sigma), horizon)
+    if asked not in (None, (instances := InstancePrior(draw)).arms):
+        raise BadValue(f"--arms is {asked} but the prior gives {instances.arms}; make them agree")
+    return draw, output.describe_problem(instances.arms, family, float(instances.sigma), horizon)
 
 
 def level(text: str | None) -> float | None:
@@ -106,6 +106,7 @@ def keywords(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def only_g(command: str, texts: list[str] | None) -> str:
+    """Return the one `--g` that was given, or "identity". Raise if there are several."""
     first, *others = texts or ["identity"]
     if others:
         raise BadValue(f"{command} takes one --g, got {1 + len(others)}; run it once for each")
@@ -113,7 +114,7 @@ def only_g(command: str, texts: list[str] | None) -> str:
 
 
 def store(text: str | None) -> "Store | None":
-    """Checked before the work starts, so that none is lost."""
+    """Return the store for `--out`, after checking that results can be written to it."""
     if text is None:
         return None
     from gregret_jax.sweeps.store import Store
@@ -130,7 +131,10 @@ def plot_path(text: str | None) -> Path | None:
 def output_path(
     option: str, text: str | None, suffixes: tuple[str, ...], folder: str | None = None
 ) -> Path | None:
-    """Checked before the work starts. It may lie in a `folder` that the command will make."""
+    """Return the path for an output option, or raise now if it could not be written later.
+
+    The path may lie in a `folder` that the command has yet to make.
+    """
     if text is None:
         return None
     path = Path(text).expanduser()

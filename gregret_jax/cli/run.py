@@ -92,7 +92,7 @@ def run(
     checkpoints = np.unique(np.round(np.linspace(0, 1, _CURVE_POINTS + 1) ** 2 * rounds))
     store = parsing.store(out)
     runs_asked, measuring = parsing.count("runs", runs), [] if rtol is None else list(transforms)
-    planned = runs_asked + (len(measuring) * FIRST_RUNS or PILOT_RUNS)
+    planned = runs_asked + (len(measuring) * FIRST_RUNS if measuring else PILOT_RUNS)
     effort = Effort(stage("measuring" if measuring else "simulating"), planned, may_fall=True)
     measured = {
         text: measure(
@@ -147,8 +147,9 @@ def run(
     if store is not None:
         from gregret_jax.sweeps.single import save_runs
 
-        problem = player, bandit, transforms.values()
-        save_runs(store, played, weighted, *problem, parsing.seed(seed), engine)
+        save_runs(
+            store, played, weighted, player, bandit, transforms.values(), parsing.seed(seed), engine
+        )
     if path is not None:
         from gregret_jax.present import command_figures, style
 
@@ -156,6 +157,7 @@ def run(
 
 
 def _bounds(policy: Policy, bandit: Bandit, g: Loss, horizon: int) -> dict[str, float | None]:
+    """Return the tightest bound of each kind on this instance, or None where none applies."""
     from gregret_jax.bounds import explain
     from gregret_jax.bounds.record import tightest
     from gregret_jax.cli import output
@@ -171,6 +173,7 @@ def _bounds(policy: Policy, bandit: Bandit, g: Loss, horizon: int) -> dict[str, 
 def _fields(
     played: Runs, estimates: _Estimates, bounds: dict[str, Any], tails: dict[str, Any]
 ) -> dict[str, Any]:
+    """Return the fields of the command's JSON output."""
     from gregret_jax.cli import output
     from gregret_jax.tuning.measurement import Measurement
 

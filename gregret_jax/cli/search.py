@@ -37,8 +37,12 @@ def search(
     from gregret_jax.search.driver import Search, worst_case
 
     g_text, path, store = parsing.only_g("search", g), parsing.plot_path(plot), parsing.store(out)
-    question, keywords = (naming.policy(policy), naming.transform(g_text)), parsing.keywords(given)
-    worst = worst_case(*question, **keywords, key=parsing.key(seed), progress=stage("searching"))
+    player, loss, keywords = (
+        naming.policy(policy),
+        naming.transform(g_text),
+        parsing.keywords(given),
+    )
+    worst = worst_case(player, loss, **keywords, key=parsing.key(seed), progress=stage("searching"))
     against = given["against"]
     players = policy if against is None else f"{policy} against {against}"
     title = f"{players}, g = {g_text}, {output.describe_instance(worst.bandit, worst.horizon)}"
@@ -49,7 +53,7 @@ def search(
     if store is not None:
         from gregret_jax.sweeps.single import save_search
 
-        save_search(store, worst, Search.asked(*question, keywords), parsing.seed(seed))
+        save_search(store, worst, Search.asked(player, loss, keywords), parsing.seed(seed))
     if path is not None:
         from gregret_jax.present import command_figures, style
 
@@ -57,6 +61,7 @@ def search(
 
 
 def json_fields(worst: WorstCase) -> dict[str, Any]:
+    """Return a worst case as the fields of a JSON object."""
     from gregret_jax.search.result import NUMBERS, VERDICTS
 
     plain = *NUMBERS, "final_runs", "engine", *VERDICTS, "notes"

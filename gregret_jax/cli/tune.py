@@ -61,6 +61,7 @@ def tune(
 
 
 def _parameter(text: str) -> tuple[str, tuple[float, float] | None]:
+    """Parse a `--parameter` such as a=0.1:8 into its name, and its range or None."""
     from gregret_jax import naming
 
     name, equals, ends = text.partition("=")

@@ -70,7 +70,7 @@ class Likelihood:
         self._family = Formulas.of(bandit, digest)
 
     def terms(self, means: Array, shift: Array) -> Terms:
-        """Return the `Terms` for moving `means` by `shift`. The arrays broadcast, with arms last."""
+        """Return the `Terms` for moving `means` by `shift`. Both have the arms last."""
         if self._is_traced or is_traced(shift):
             rows = jnp.stack(jnp.broadcast_arrays(means, shift, *self._fields.values()))
             found = _terms(self._family, tuple(self._fields), rows.reshape(len(rows), -1))

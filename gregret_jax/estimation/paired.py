@@ -44,7 +44,7 @@ class Paired:
         self.scale = np.inf
 
     def free_runs(self, entries: int) -> int:
-        """Return how many runs each of `entries` can have in the time an accelerator takes for 1."""
+        """Return how many runs per entry an accelerator plays in the same time as one."""
         return tiling.free_runs(self._problem.arms) // entries
 
     def _sampler(self, policy: Policy, bandit: Bandit) -> Sampler:
@@ -69,7 +69,7 @@ class Paired:
         return np.asarray(linearised(self._objective, outcomes, weights))  # type: ignore[arg-type]
 
     def means(self, policies: list[Policy], bandit: Bandit, runs: int) -> np.ndarray:
-        """Return mean regrets `[policies, instances]`. Policies share noise, and instances do not."""
+        """Return mean regrets `[policies, instances]`. Only the policies share noise."""
         sampler, size = self._sampler(policies[0], bandit), len(bandit.gaps)
         keys, runs = jax.random.split(next(self._keys), size), max(runs, self.free_runs(size))
         chances = self._chances(sampler, keys)

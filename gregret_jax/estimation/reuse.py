@@ -38,7 +38,7 @@ class Batch:
         evidence: Evidence,
         controls: np.ndarray | None,
     ) -> None:
-        """Store the runs. `charges` is `[runs, periods * arms]`, and plain runs have no `weights`."""
+        """Store the runs. `charges` is `[runs, periods * arms]`, and `weights` is optional."""
         self.noise, self.means, self.outcomes = noise, means, outcomes
         self.is_weighted = weights is not None
         # These counts estimate how many of the batch's runs are effective at other instances.

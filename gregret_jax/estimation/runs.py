@@ -155,7 +155,7 @@ class Runs(eqx.Module, Shown):
 
     @usual_settings()
     def curve(self, g: Loss = Identity()) -> Estimate:
-        """Return the expected g-regret and its error at each checkpoint, `[*batch, checkpoints]`."""
+        """Return the expected g-regret at each checkpoint, `[*batch, checkpoints]`."""
         if self.checkpoint_pulls is None:
             raise BadValue("these runs have no checkpoints; pass checkpoints= to simulate")
         return self._estimate(objective_of(g), so_far=True)

@@ -120,8 +120,17 @@ class Sampler:
             recordings.append(TimedTotals(timed, self.slopes))
         if self.checkpoints is not None:
             recordings.append(Checkpoints(self.checkpoints, len(timed)))
-        how = self.engine, self.noise, first_run, (*recordings, *also)
-        return RunRequest(self.policy, bandit, self.horizon, key, runs, *how)
+        return RunRequest(
+            self.policy,
+            bandit,
+            self.horizon,
+            key,
+            runs,
+            engine=self.engine,
+            noise=self.noise,
+            first_run=first_run,
+            recordings=(*recordings, *also),
+        )
 
     def _numbers(self, runs: range) -> np.ndarray:
         """Return the runs' numbers, on the axis where the runs are played."""

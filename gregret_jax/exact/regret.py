@@ -48,7 +48,7 @@ def exact_pulls(
     checkpoints: ArrayLike | None = None,
     rtol: float = RTOL,
 ) -> Array:
-    """Each arm's expected pulls, `[*batch, arms]`, computed without simulation.
+    """Return each arm's expected pulls, `[*batch, arms]`, computed without simulation.
 
     It needs Gaussian arms, and a `BonusPolicy` whose bonus does not depend on the round, such as
     MOSS. It works under `jit`, `vmap` and `grad` in the means, with the policy and sigma fixed.
@@ -102,7 +102,7 @@ def exact_regret(
     checkpoints: ArrayLike | None = None,
     rtol: float = RTOL,
 ) -> Array:
-    """The expected g-regret, `[*batch]` or `[*batch, checkpoints]`, from `exact_pulls`.
+    """Return the expected g-regret, `[*batch]` or `[*batch, checkpoints]`, from `exact_pulls`.
 
     `jax.grad` of it is right in the means and in g's parameters. If g is never negative, the error
     is within `rtol` of the result.
@@ -118,15 +118,16 @@ def exact_regret(
 
 def computed_report(policy: Policy, bandit: Bandit, g: Loss, horizon: int) -> Report:
     """Return one policy's regret on one bandit, with its numerical error."""
-    size = bandit.arms, horizon, np.asarray(arm_sigmas(bandit), float)
+    sigmas = np.asarray(arm_sigmas(bandit), float)
     with _explained():
-        formula = formula_for(policy, Family.fixed(bandit), *size)
+        formula = formula_for(policy, Family.fixed(bandit), bandit.arms, horizon, sigmas)
         require_declared_law(bandit)
         return report_of(formula, bandit, additive_g(g))
 
 
 @contextlib.contextmanager
 def _explained() -> Iterator[None]:
+    """Add advice on what to use instead to any `NotApplicable` that the block raises."""
     try:
         yield
     except NotApplicable as reason:
@@ -182,7 +183,7 @@ def _traced(formulas: list, rounds: list[int], rtol: float, means: jax.Array) ->
         array_size("the gradient of the pulls", shapes[-1], MAX_SCORES)
         dtype = means.dtype
 
-        # As 32-bit words, since the callback's thread may not share this one's x64 setting.
+        # Pass floats as 32-bit words, since the callback's thread may have another x64 setting.
         def on_host(words: np.ndarray) -> list[np.ndarray]:
             given = np.array(words).view(dtype).reshape(*batch, arms)
             try:

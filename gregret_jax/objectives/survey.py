@@ -179,7 +179,7 @@ def _start(gaps: np.ndarray, heights: np.ndarray, smallest: float) -> float:
 
 
 def _upper_bounds(top: Top, below: np.ndarray, gaps: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return `Survey.upper_bounds`. The gaps `below` the sampled ones all count in the first bound."""
+    """Return `Survey.upper_bounds`. The first bound also covers the gaps `below` those sampled."""
     ends = np.concatenate([below, gaps])
     heights = np.concatenate([top(below, below), values]).clip(0)
     cells = np.maximum(_inside(top, ends[:-1], ends[1:]), np.maximum(heights[:-1], heights[1:]))

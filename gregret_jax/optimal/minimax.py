@@ -1,4 +1,4 @@
-"""`minimax`: the least worst case that any policy can have, from both sides."""
+"""`minimax`: lower and upper bounds on the least worst case that any policy can have."""
 
 import dataclasses
 from typing import Any
@@ -132,7 +132,7 @@ def minimax(g: G, *, key: jax.Array, progress: Progress | None = None, **options
 def _solved(search: Search, sampled: Survey, key: jax.Array, effort: Effort) -> Minimax:
     """Return both sides by backward induction, with a search against the solved policy."""
     problem, is_gaussian = search.problem, search.problem.family.kind.normal_rewards
-    # These two raise an error unless g is bounded and the rewards have the law that the solver
+    # Evaluating these raises unless g is bounded and the rewards have the law that the solver
     # assumes.
     _, conditions = sampled.upper_bounds, reward_law(problem)
     game = (gaussian.GaussianGame if is_gaussian else bernoulli.BernoulliGame)(sampled, problem)

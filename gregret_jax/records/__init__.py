@@ -1,1 +1,1 @@
-"""Results as rows and tables, and what tells one problem from another."""
+"""Results as rows and tables, and the identities of policies and problems."""

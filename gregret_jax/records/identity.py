@@ -27,26 +27,28 @@ from gregret_jax.rewards.priors import NamedLaw
 
 
 def policy_identity(policy: Policy, arms: int, family: Family, horizon: int) -> str:
+    """Return text that differs between any two policies that could play differently."""
     if is_library_policy(policy) and not family.has_users_assumptions:
         # Include the weights themselves, since the policy's description has only a short digest of
         # them.
         arrays = [leaf.value for leaf in leaves_of(policy) if leaf.role == "weight"]
         return naming.describe(policy, defaults=False) + (digest_of(arrays) if arrays else "")
     digests = []
-    # The leap engine plays a bonus in float64.
+    # Trace a `BonusPolicy` in float64 too, since the leap engine plays it so.
     for x64 in [False, True] if isinstance(policy, BonusPolicy) else [False]:
         try:
             with jax.enable_x64(x64):
                 digests.append(policy_fingerprint(policy, arms, family, horizon).digest)
         except Exception:
-            # Ignore the error here. These cells fail with it when they run, and the other cells go
-            # on.
+            # A policy that cannot be traced is identified by its name. Its cells report the error
+            # when they run, and the other cells go on.
             digests.append(naming.describe(policy))
     numbers = [np.asarray(leaf.value) for leaf in leaves_of(policy) if leaf.role != "constant"]
     return digest_of([digests, numbers])
 
 
 def g_identity(g: Loss) -> str:
+    """Return text that differs between any two g or objectives that could score differently."""
     if isinstance(g, Objective):
         if g.is_built_in:
             return naming.describe(g)
@@ -58,7 +60,10 @@ def g_identity(g: Loss) -> str:
 
 
 def _own_objective_identity(objective: Objective) -> str:
-    """A digest of a user's objective, whose NumPy code cannot be traced.
+    """Return a digest of a user's objective, whose NumPy code cannot be traced.
+
+    It covers the bytecode, and the scores of some made-up runs, which change if a file that the
+    objective reads does.
 
     Beside the bytecode it holds the terms of some made-up runs, which show a change in a file too.
     """
@@ -67,7 +72,7 @@ def _own_objective_identity(objective: Objective) -> str:
     sums = random.random(pulls.shape) * pulls
     runs = Runs(pulls, sums, np.array([0, 0.1, 0.5]), horizon=1000, engine="scan", _residuals=sums)
     terms = None
-    # A `Timed` cannot score such runs. Any other fault shows when real ones are scored.
+    # Ignore errors: a `Timed` g cannot score made-up runs, and other faults show on real ones.
     with contextlib.suppress(Exception):
         terms = np.float32(objective.checked_terms(objective.outcomes(runs)))
     fields = {name: x for name, x in vars(objective).items() if name != "g"}
@@ -82,13 +87,13 @@ def prior_identity(prior: Callable) -> str:
 
 
 def family_identity(family: Family) -> str:
-    """What the family's name and parameters leave open."""
+    """Return a digest of the family's code and data, which its name and parameters omit."""
     with jax.enable_x64(False):
         return family_fingerprint(family.template()).digest
 
 
 def full_name(thing: Any) -> str:
-    """Of a policy or a g. One whose fields cannot be spelt out is named by its class."""
+    """Return the name of a policy or g, or its class's if its fields cannot be written out."""
     try:
         return naming.label(thing)
     except (TypeError, ValueError):
@@ -100,7 +105,7 @@ def label_of(thing: Any) -> str:
 
 
 def instance_label(bandit: Any) -> str:
-    """A bandit's means, or a prior's name."""
+    """Return a bandit's means, or a prior's name, as a label."""
     if isinstance(bandit, Bandit):
         return f"({describe_repeats(bandit.means, 4)})"
     # Add a digest, since all lambdas have the same name.
@@ -108,6 +113,6 @@ def instance_label(bandit: Any) -> str:
 
 
 def range_labels(values: Mapping[str, Any]) -> dict[str, str]:
-    """Of a search's ranges, other than the usual one."""
+    """Return a search's gap and mean ranges as text, leaving out any that is the usual (0, 1)."""
     ranges = {x: tuple(values.get(x, (0, 1))) for x in ("gap_range", "mean_range")}
     return {x: f"[{', '.join(map(naming.as_text, y))}]" for x, y in ranges.items() if y != (0, 1)}

@@ -40,14 +40,17 @@ _CONDITIONAL_NOTE = (
 
 
 class Listing(NamedTuple):
-    #: What all rows have in common.
+    """A table of results as text, with its caption and notes."""
+
+    #: The values of the axes that all rows share, such as "g = sqrt, K = 5".
     caption: str
     headings: list[str]
     #: Whether each column holds numbers.
     numeric: list[bool]
     rows: list[list[str]]
     notes: list[str]
-    #: For LaTeX: the axis that each first column shows, what the rows share, and no advice.
+    #: The last three fields are for LaTeX: the axis shown in each leading column, the values that
+    #: all rows share, and the notes without their advice.
     axes: list[str]
     shared: dict[str, Any]
     notes_for_a_paper: list[str]
@@ -72,6 +75,7 @@ class Listing(NamedTuple):
 
 
 def listing_of(rows: pd.DataFrame, most: int | None = None) -> Listing:
+    """Return the table for these rows, or for the first `most` of them."""
     axes = [axis for axis in AXIS_NAMES if axis in rows]
     varying = [axis for axis in axes if rows[axis].nunique() > 1] or ["policy"]
     records, is_search = rows.head(most or len(rows)).to_dict("records"), "settled" in rows
@@ -92,7 +96,8 @@ def listing_of(rows: pd.DataFrame, most: int | None = None) -> Listing:
     }
     for heading, (mean, error) in estimates.items():
         if mean in rows:
-            # The rows of a sweep's many problems can differ too much in size to share decimals.
+            # Use one number of decimals only within one problem, since different problems' regrets
+            # can differ greatly in size.
             decimals = common_decimals(rows[error]) if varying == ["policy"] else None
             values = [
                 with_error(r[mean], r[error], decimals) if has_result(r) else "" for r in records
@@ -129,8 +134,16 @@ def listing_of(rows: pd.DataFrame, most: int | None = None) -> Listing:
     headings, numeric, cells = map(list, zip(*columns, strict=True))
     shared = {axis: records[0][axis] for axis in axes if axis not in varying}
     lines = list(map(list, zip(*cells, strict=True)))
-    for_latex = ["rank", *varying] if "rank" in rows else varying, shared, facts + meanings
-    return Listing(described(shared, shared), headings, numeric, lines, facts + advised, *for_latex)
+    return Listing(
+        caption=described(shared, shared),
+        headings=headings,
+        numeric=numeric,
+        rows=lines,
+        notes=facts + advised,
+        axes=["rank", *varying] if "rank" in rows else varying,
+        shared=shared,
+        notes_for_a_paper=facts + meanings,
+    )
 
 
 def _bound(row: dict[str, Any], name: str) -> str:
@@ -139,6 +152,7 @@ def _bound(row: dict[str, Any], name: str) -> str:
 
 
 def _remarks(row: dict[str, Any]) -> list[str]:
+    """Return the caveats on one row, as short phrases."""
     if not has_result(row):
         return ["not finished"]
     partial = {"incomplete": f"only {row['runs']:,} runs so far"}

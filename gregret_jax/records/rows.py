@@ -1,4 +1,4 @@
-"""Any results as one row for each estimate. Every table and most figures are made from these."""
+"""Convert any results to rows, one for each estimate, from which tables and figures are made."""
 
 import functools
 import itertools
@@ -46,12 +46,12 @@ class Flag(NamedTuple):
     """A caveat on a number."""
 
     column: str
-    #: The value there that raises it.
+    #: The value in `column` that raises the flag.
     value: bool
-    #: What tables and figures call it. Each has its own initial.
+    #: The flag's name in tables and figures. No two flags start with the same letter.
     words: str
     meaning: str
-    #: Left out of LaTeX, which may go into a paper.
+    #: What the user can do about the flag. LaTeX omits this, since it may go into a paper.
     advice: str = ""
 
 
@@ -82,7 +82,7 @@ _FORMULA = ("=", "+", "-", "@")
 
 
 def rows_of(results: Any) -> pd.DataFrame:
-    """From a result, what `load` gives, or a list or dict of those.
+    """Return a row for each estimate in a result, a loaded study, or a list or dict of those.
 
     `means` and `gaps` hold an array in each row. A dict's keys name policies if no value has two
     results for one problem, and otherwise they name problems.
@@ -95,9 +95,9 @@ def rows_of(results: Any) -> pd.DataFrame:
         rows["policy"] = _labels([row["policy"] for row in records], rows)
         known = {(x, row[x], y) for row in records for x, y in row.get("identities", {}).items()}
         rows.attrs["identities"] = sorted(known)
-        # Leave sigma out for families that have their own.
-        is_settled = rows.get("rewards", pd.Series("")).str.match(_WITHOUT_SIGMA).all()
-        return rows.drop(columns="sigma") if is_settled else rows
+        # Drop the column for sigma if every row's family sets its own noise.
+        has_own_noise = rows.get("rewards", pd.Series("")).str.match(_WITHOUT_SIGMA).all()
+        return rows.drop(columns="sigma") if has_own_noise else rows
     if hasattr(results, "data_vars") and "regret" in results:
         return _stored_rows(results)
     if (
@@ -131,7 +131,7 @@ def _has_each_problem_once(rows: pd.DataFrame) -> bool:
 
 
 def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
-    """One label for two different things gets a number, so that they never share a column."""
+    """Concatenate tables of rows, and number any label that stands for two different things."""
     meanings: dict[tuple[str, str], dict[str, int]] = {}
     identities, relabelled = set(), []
     for part in parts:
@@ -160,6 +160,7 @@ def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _stored_rows(data: Any) -> pd.DataFrame:
+    """Return a row for each cell and g of a dataset from `load`."""
     grid = data["regret"]
     order = [name for name in AXIS_NAMES if name in grid.dims]
 
@@ -178,7 +179,7 @@ def _stored_rows(data: Any) -> pd.DataFrame:
         places = flat(first.copy(data=np.arange(first.size).reshape(first.shape)))
         rows[name] = [arrays[i] for i in places]
     rows = rows.assign(**range_labels(data.attrs))
-    # A built-in g is known by its name. Earlier stores have that only as its text.
+    # A built-in g's id is its name. Earlier stores have no `g_id`, and hold the name in `g_text`.
     if (names := data.get("g_id", data.get("g_text"))) is not None:
         stored = rows.get("quantity", [Objective.quantity] * len(rows))
         rows["quantity"] = list(map(_stored_quantity, flat(names), stored))
@@ -197,7 +198,10 @@ def _stored_quantity(g_text: str, stored: str) -> str:
 
 
 def _stored_identities(data: Any) -> Iterator[tuple[str, str, str]]:
-    """An earlier release stored none, so its user's g is taken to differ from every other's."""
+    """Yield (axis, label, identity) for each g of a loaded study, and for its family.
+
+    Earlier releases stored no identities, so a user's g there is taken to differ from all others.
+    """
     columns = (np.atleast_1d(data.get(name, "")).tolist() for name in ("g", "g_text", "g_id"))
     for label, text, identity in itertools.zip_longest(*columns):
         if not identity and naming.is_built_in(text or ""):
@@ -208,7 +212,7 @@ def _stored_identities(data: Any) -> Iterator[tuple[str, str, str]]:
 
 
 def has_result(rows: Any) -> Any:
-    """Of one row or of each. A cell of a sweep may have none yet."""
+    """Return whether a row, or each of a table's, has a regret. An unfinished cell has none."""
     return pd.notna(rows["regret"])
 
 
@@ -218,7 +222,7 @@ def is_search(rows: pd.DataFrame) -> pd.Series:
 
 
 def _quantities(rows: pd.DataFrame) -> pd.Series:
-    """Return what each row's number is. A lone `Estimate` does not know, so it is a value."""
+    """Return the name of each row's quantity, or a generic name where it is unknown."""
     return rows.get("quantity", pd.Series(None, rows.index, object)).fillna(ANY_QUANTITY)
 
 
@@ -245,7 +249,7 @@ def has_only_the_trivial_bound(row: Mapping[str, Any]) -> bool:
 
 
 def varying_axes(rows: pd.DataFrame, *but: str) -> list[str]:
-    """Return the axes that tell the rows apart, less any that a user's heading stands for."""
+    """Return the axes on which the rows differ, except `but` and any that `problem` implies."""
     axes = [x for x in AXIS_NAMES if x in rows and x not in but and rows[x].nunique(False) > 1]
     if "problem" not in axes:
         return axes
@@ -273,7 +277,7 @@ def described(row: Mapping[str, Any], axes: Iterable[str]) -> str:
 
 
 def as_csv(rows: pd.DataFrame) -> str:
-    """Numbers keep every digit. Text that a spreadsheet would run gets a leading apostrophe."""
+    """Return the rows as CSV with every digit, escaping text that a spreadsheet would run."""
     rows = rows.copy()
     for name in ("means", "gaps"):
         rows[name] = [f"({' '.join(map(naming.as_text, x))})" if len(x) else "" for x in rows[name]]

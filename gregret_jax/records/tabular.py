@@ -12,23 +12,24 @@ if TYPE_CHECKING:
 
 
 class Tabular(Shown):
-    """pandas and xarray are imported on first use, since a search does not need them."""
+    """A result that exports to pandas, xarray and LaTeX, which are imported on first use."""
 
     def _records(self) -> list[dict[str, Any]]:
+        """Return a dict of columns for each estimate that the result holds."""
         raise NotImplementedError
 
     def to_pandas(self) -> "pd.DataFrame":
-        """A row for each policy, with its problem, estimate, flags, `means` and `gaps`."""
+        """Return a row for each policy, with its problem, estimate, flags, `means` and `gaps`."""
         from gregret_jax.records.rows import rows_of
 
         return rows_of(self)
 
     def to_xarray(self) -> "xr.Dataset":
-        """The same along an axis `policy`, with an axis `arm` for the means and gaps."""
+        """Return the rows of `to_pandas` along an axis `policy`, with an axis `arm` for arrays."""
         rows = self.to_pandas().set_index("policy")
         by_arm = {x: (("policy", "arm"), np.stack(rows.pop(x).tolist())) for x in ("means", "gaps")}
         data = rows.to_xarray().assign(by_arm)
-        # NumPy's own strings, which netCDF can hold.
+        # Convert text to NumPy's own strings, which netCDF can hold.
         texts = {
             x: v.astype(object).astype(str)
             for x, v in data.variables.items()
@@ -37,7 +38,7 @@ class Tabular(Shown):
         return data.assign(texts)
 
     def to_latex(self) -> str:
-        """A LaTeX table of the estimates and their flags. It needs the package booktabs."""
+        """Return a LaTeX table of the estimates and their flags. It needs the package booktabs."""
         from gregret_jax.records.listing import listing_of
 
         # Leave out the theorems' bounds, so that the table fits a page.

@@ -1,4 +1,4 @@
-"""Code names as a paper would print them: "ucb1:a=2" as UCB1 (a = 2), and g as a formula.
+"""Typeset labels as a paper would: "ucb1:a=2" as UCB1 (a = 2), and g as a formula.
 
 Whatever is not a code name is a user's own label, and stays text.
 """
@@ -46,7 +46,7 @@ _FORMULAS = {
     f"hinge:({_NUMBER})": r"(\Delta - {0})_+",
     f"step:({_NUMBER})": r"\mathbf{{1}}\{{\Delta > {0}\}}",
 }
-# Objectives that wrap an inner g. Its formula fills the last place.
+# LaTeX templates for the objectives that wrap an inner g, whose formula fills the last slot.
 _OF_A_G = {
     f"discount:({_NUMBER})": r"$g_t(\Delta) = {0}^{{t-1}} {1}$",
     f"burn-in:({_NUMBER})": r"$g(\Delta) = {1}$ after round {0}",
@@ -62,7 +62,7 @@ _NAMED_MEASURE = re.compile(rf"(cvar:level|tail:threshold)={_NUMBER}|simple-regr
 
 
 def _policy_parts(label: str) -> tuple[str, list[tuple[str, str]], str]:
-    """Its name, its parameters, and any remark after them."""
+    """Split a policy's label into its printed name, its parameters, and any remark after them."""
     if wrapper := re.fullmatch(
         r"(?:batched|delayed):(size|batches|ends|rounds)=([\d:]+),policy=(.+)", label
     ):
@@ -84,7 +84,7 @@ def policy_name(label: str) -> str:
 
 
 def policy_names(labels: Iterable[str]) -> list[str]:
-    """Two labels that would get one name keep their own."""
+    """Return the policies' printed names. Two labels that would get one name stay as they are."""
     names = {label: policy_name(label) for label in labels}
     uses = collections.Counter(names.values())
     return [name if uses[name] == 1 else label for label, name in names.items()]
@@ -102,6 +102,7 @@ def _latex_policy(label: str) -> str:
 
 
 def _number(text: str) -> str:
+    """Return a number as LaTeX, with a large round one as a power of 10."""
     plain = text.replace(",", "")
     if plain.isdecimal() and len(plain) > 4 and len(plain.rstrip("0")) == 1:
         plain = f"{plain[0]}e{len(plain) - 1}"
@@ -112,6 +113,7 @@ def _number(text: str) -> str:
 
 
 def _formula(label: str) -> str | None:
+    """Return the LaTeX formula for a built-in g's label, or None for any other label."""
     for pattern, formula in _FORMULAS.items():
         if found := re.fullmatch(pattern, label):
             return formula.format(*map(_number, found.groups()))
@@ -119,6 +121,7 @@ def _formula(label: str) -> str | None:
 
 
 def _objective(label: str) -> str | None:
+    """Return the LaTeX for a built-in objective's label, or None for any other label."""
     outer, _, inner = re.sub("^simple-regret:g=", "simple-regret,g=", label).partition(",g=")
     for pattern, form in _OF_A_G.items():
         if (found := re.fullmatch(pattern, outer)) and (g := _formula(inner or "identity")):
@@ -145,7 +148,7 @@ def _value(axis: str, text: str) -> str:
 
 
 def values(axis: str, texts: Iterable[str]) -> list[str]:
-    """A column of one axis's values, as LaTeX."""
+    """Return a column of one axis's values as LaTeX."""
     texts = list(texts)
     found = {text: _value(axis, text) for text in texts}
     uses = collections.Counter(found.values())
@@ -153,14 +156,14 @@ def values(axis: str, texts: Iterable[str]) -> list[str]:
 
 
 def _is_said_already(axis: str, text: str, row: Mapping[str, Any], axes: Collection[str]) -> bool:
-    """Whether the name of the row's measure states this g, or that of its instance these arms."""
+    """Return whether the row's measure already names this g, or its instance these arms."""
     if axis == "arms":
         return "instance" in axes and bool(_FAMILY.fullmatch(str(row["instance"])))
     return axis == "g" and "measure" in row and bool(_NAMED_MEASURE.fullmatch(text))
 
 
 def problem(row: Mapping[str, Any], axes: Collection[str]) -> str:
-    """These axes of a row as LaTeX, such as "Gaussian rewards, $K = 5$"."""
+    """Return these axes of a row as LaTeX, such as "Gaussian rewards, $K = 5$"."""
     forms = {"rewards": "{} rewards", "against": "against {}"}
     forms |= {"gap_range": "gaps in {}", "mean_range": "means in {}"}
     parts = []

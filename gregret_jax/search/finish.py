@@ -37,10 +37,6 @@ def tidy(space: Space, starts: list[Candidate], ends: list[Candidate]) -> list[C
     return tidied
 
 
-def _pieces_of(space: Space, instance: Candidate) -> tuple[np.ndarray, np.ndarray]:
-    return space.pieces.around(np.array(instance.gaps))
-
-
 def _levelled(space: Space, instance: Candidate, home: Candidate) -> Candidate:
     """Return the instance with sorted gaps, and near ones merged.
 

@@ -30,33 +30,38 @@ Watch = Callable[[float | None], None]
 
 
 def _perform(task: Task, *arguments: Any) -> bytes:
+    """Perform a task under fixed settings, and return the bytes of its results."""
     # A result must not depend on who computed it, and BLAS rounds a sum by how threads split it.
     with jax.enable_x64(False), one_blas_thread(ThreadpoolController()):
         return task.perform(*arguments)
 
 
 def _perform_remotely(task: Task, version: str) -> bytes:
+    """Perform a task on a Dask worker, which must have this `version` of the library."""
     if version != __version__:
         raise RuntimeError(f"a worker has gregret-jax {__version__}; install {version} there")
-    # Set the limit permanently. If one task restored it, that would affect the worker's other
-    # threads.
+    # Limit BLAS to one thread for good. If a task restored the old limit, that would affect the
+    # worker's other tasks.
     threadpool_limits(1, "blas")
     return _perform(task)
 
 
 class InProcess:
+    """Runs tasks one after another in this process."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
     full_load = staticmethod(tiling.full_load)
 
     def run(self, queue: collections.deque[Task], watch: Watch) -> Outcomes:
-        """The caller may change `queue` between outcomes."""
+        """Yield each task with its outcome. The caller may change `queue` between outcomes."""
         while queue:
             task = queue.popleft()
             yield task, self._attempt(task, watch)
 
     def _attempt(self, task: Task, watch: Watch) -> bytes | Exception:
+        """Return the task's results or its error. An error in writing to the store is raised."""
         try:
             arguments: list[Any] = [lambda done: watch(done * task.cost)]
             if isinstance(task, SearchTask):
@@ -69,16 +74,18 @@ class InProcess:
 
 
 class Cluster:
-    """Parts come back through the scheduler, so the workers need no shared disk."""
+    """Runs tasks on a Dask cluster. Results return by the network, so no shared disk is needed."""
 
     def __init__(self, client: Any) -> None:
         self._client = client
         self.full_load = functools.cache(self._ask_a_worker)
 
     def _ask_a_worker(self, arms: int) -> int:
+        """Return how many simultaneous runs on so many arms fill a worker."""
         return self._client.submit(tiling.full_load, arms, pure=False).result()
 
     def run(self, queue: collections.deque[Task], watch: Watch) -> Outcomes:
+        """Yield each task with its outcome as it ends. The caller may change `queue` meanwhile."""
         ended = threading.Event()
         running: dict[Any, Task] = {}
         try:
@@ -111,6 +118,7 @@ class Cluster:
 
 @contextlib.contextmanager
 def executor_for(scheduler: Any, store: Store) -> Iterator[InProcess | Cluster]:
+    """Yield the executor for a `scheduler`, which is None, a Dask client or an address."""
     if scheduler is None:
         yield InProcess(store)
     elif not isinstance(scheduler, str):

@@ -1,4 +1,4 @@
-"""How long a plan would take on this machine, from short timed runs of its costliest policies."""
+"""Forecast a plan's time on this machine, from short timed runs of its costliest policies."""
 
 import collections
 import time
@@ -17,11 +17,13 @@ from gregret_jax.sweeps.tasks import SearchTask, Task
 # No further policy is timed after this many seconds. The rest get the mean speed so far.
 _PATIENCE = 6.0
 _PROBE_SECONDS = 0.1
-# A search compiles about this many programs, and its overhead was measured at this speed.
+# A search compiles about `_PROGRAMS_OF_A_SEARCH` programs. `_USUAL_SECONDS_PER_COST` converts its
+# fixed overhead from units of cost to seconds.
 _PROGRAMS_OF_A_SEARCH, _USUAL_SECONDS_PER_COST = 2, 1.2e-9
 
 
 def expected_seconds(tasks: Iterable[Task], progress: Callable[[float], None]) -> float:
+    """Return about how many seconds these tasks would take on this machine."""
     groups, total = collections.defaultdict(list), 0.0
     for task in tasks:
         total += overhead_of(task) * _USUAL_SECONDS_PER_COST
@@ -42,6 +44,7 @@ def expected_seconds(tasks: Iterable[Task], progress: Callable[[float], None]) -
 
 
 def _sample(task: Task) -> tuple[Policy, Bandit]:
+    """Return a policy and a bandit that are typical of the task."""
     cell = task.cells[0]
     if isinstance(task, SearchTask):
         return task.search.policy, task.search.problem.bandit(0.1 * (np.arange(cell.arms) > 0), 1.0)
@@ -50,7 +53,7 @@ def _sample(task: Task) -> tuple[Policy, Bandit]:
 
 
 def _probe(policy: Policy, bandit: Bandit) -> tuple[float, float]:
-    """The seconds to compile the scan, and for each unit of a task's cost."""
+    """Time short runs, and return the seconds to compile and the seconds per unit of cost."""
     runs, key = tiling.full_load(bandit.arms), jax.random.key(0)
 
     def seconds(rounds: int) -> float:
@@ -63,6 +66,6 @@ def _probe(policy: Policy, bandit: Bandit) -> tuple[float, float]:
         while (taken := seconds(rounds)) < _PROBE_SECONDS:
             rounds *= 4
     except Exception:
-        # The sweep itself reports such a cell, with the reason, and spends no time on it.
+        # A cell that fails takes no time. The sweep itself reports the reason.
         return 0.0, 0.0
     return compiling, taken / (rounds * runs * max(bandit.arms, LEAST_ARMS))

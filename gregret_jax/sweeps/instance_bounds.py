@@ -1,4 +1,4 @@
-"""The bounds on every simulation of a study. They are not stored, so a release can improve them."""
+"""Bounds for a study's simulations, computed on loading so that a release can improve them."""
 
 import collections
 import itertools
@@ -25,15 +25,18 @@ _POLICIES_AT_ONCE, _NUMBERS_AT_ONCE = 500, 2**21
 def with_instance_bounds(
     data: xr.Dataset, transforms: list | None, progress: Callable[[float], None]
 ) -> xr.Dataset:
-    """NaN marks a bound that does not apply. By default the transforms are the study's own."""
+    """Return the data with each simulation's bounds added, and NaN where one does not apply.
+
+    By default the `transforms` are the study's own.
+    """
     transforms = transforms or [_built_in(naming.transform, x) for x in data["g_text"].values]
     policies = [_built_in(naming.policy, text) for text in data["policy_text"].values]
     values = {kind: np.full(data["regret"].shape, np.nan) for kind in _KINDS}
     sigma, horizon = data["sigma"].values[:, None], data["horizon"].values
     known = data.attrs["rewards"].partition(":")[0] in FAMILIES
-    # A prior's instance has no means.
+    # Count each instance's arms. A prior has no fixed means, so it counts 0 and is skipped.
     sizes = data["means"].count("arm").values
-    arm_counts, done = np.setdiff1d(sizes * known, 0), itertools.count()
+    arm_counts, done = np.setdiff1d(sizes, 0) if known else (), itertools.count()
     at_once = min(_NUMBERS_AT_ONCE // data["means"].size, MAX_BATCH) // (sigma.size * horizon.size)
     batches = list(_batches(policies, min(max(at_once, 1), _POLICIES_AT_ONCE)))
     for arms in arm_counts:
@@ -54,7 +57,10 @@ def with_instance_bounds(
 
 
 def _batches(policies: list[Policy | None], most: int) -> Iterator[tuple[np.ndarray, Any]]:
-    """Their places in the list, and a batch with the axes of an instance, a sigma and a horizon."""
+    """Yield batches of similar policies, each with the policies' indices in the list.
+
+    A batch has three more axes of length 1, for the instance, sigma and the horizon.
+    """
     groups = collections.defaultdict(list)
     for place, policy in enumerate(policies):
         # A user's policy is None here, and gets the bounds that hold for every policy.
@@ -67,5 +73,5 @@ def _batches(policies: list[Policy | None], most: int) -> Iterator[tuple[np.ndar
 
 
 def _built_in(parse: Callable[[str], Any], text: str) -> Any:
-    """A store is data, so opening one never imports the code that it names."""
+    """Parse a built-in's name, or return None: opening a store must never import a user's code."""
     return parse(str(text)) if naming.is_built_in(text) else None

@@ -26,15 +26,16 @@ def folder_of(cell: str) -> str:
 
 
 class Journal:
-    """Stands in for `play` in the search of one cell, which is for this policy."""
+    """Plays the runs of one cell's search, saves them, and replays them after a restart."""
 
     def __init__(self, store: Store, cell: str, policy: Policy) -> None:
         self._policy = policy
         self._store, self._folder, self._saved_at = store, folder_of(cell), time.monotonic()
-        #: Each call's runs, as the bytes of an .npz file.
+        #: The saved runs of each call to `play`, as the bytes of an .npz file, by the call's
+        #: digest.
         self._known: dict[str, np.ndarray] = {}
         self._fresh: dict[str, np.ndarray] = {}
-        # A second copy of the sweep deletes the journal when it finishes this search.
+        # The journal may vanish, since another process deletes it on finishing the same search.
         with contextlib.suppress(FileNotFoundError):
             for path in store.files(self._folder):
                 saved = netcdf.read_variables(path, ("call", "size", "runs"))
@@ -47,7 +48,7 @@ class Journal:
         inputs = [each.inputs() for each in asked.recordings]
         given = jax.random.key_data(asked.key), asked.bandit.means, asked.bandit.gaps, inputs
         arrays = (np.asarray(x).tobytes() for x in jax.tree.leaves(given))
-        # A rival plays the same keys on the same instances.
+        # Tell a rival's calls from the policy's, since they have the same keys and instances.
         is_rival = asked.policy is not self._policy
         call = digest(__version__, is_rival, asked.runs, asked.first_run, *arrays)
         if call in self._known:

@@ -1,4 +1,4 @@
-"""The line of a spec on which a fault lies."""
+"""Find the line of a spec that an error refers to."""
 
 import contextlib
 import re
@@ -13,7 +13,7 @@ _KEY = re.compile(r"""(?:^|(?<=[\s{,]))["']?([\w-]+)["']?\s*=|^\s*\[+\s*([\w-]+)
 
 @contextlib.contextmanager
 def at(*where: Any) -> Iterator[None]:
-    """Lay bad input at this key."""
+    """Attribute any bad input that the block raises to the spec's key at the path `where`."""
     try:
         yield
     except BadInput as error:
@@ -21,6 +21,7 @@ def at(*where: Any) -> Iterator[None]:
 
 
 def place_of(where: tuple, lines: list[str]) -> str:
+    """Return text such as ", line 12" for the key at the path `where`, or "" if it is not found."""
     keys = [["".join(x) for x in _KEY.findall(line.partition("#")[0])] for line in lines]
     start: int | None = None
     found: list[int] = []
@@ -41,6 +42,7 @@ def place_of(where: tuple, lines: list[str]) -> str:
 
 
 def syntax_error(lines: list[str], message: str) -> str:
+    """Return a TOML parser's message, reworded with the line's text and a likely cure."""
     place = re.search(r" \(at line (\d+), column \d+\)", message)
     if place is None:
         return f"line {len(lines)}: {message}; close the open bracket or quote"

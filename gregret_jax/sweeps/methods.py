@@ -10,21 +10,21 @@ from gregret_jax import naming
 from gregret_jax.rewards.family import FAMILIES
 
 _WITH_A_SCHEDULE = "explore-then-commit|successive-elimination|successive-rejects|ucb2"
-# A rare disaster could outweigh all that a run shows if it has this many rounds for each one that
-# is not on its favourite arm.
+# Version 2 recomputes a simulation if the horizon is over this many times the usual number of
+# rounds off the most pulled arm, since a rare disaster could then outweigh all that the runs show.
 _EXPOSURE = 300
 
 
 class PartKind(NamedTuple):
-    """What a part says of the cells that it holds. They all have one kind of policy."""
+    """What a stored part says about its cells, which all have one class of policy."""
 
     family: str
     policy: str
-    #: A search's g. A simulation has none.
+    #: The g of a search, as text. It is None for a simulation.
     g: str | None
     #: Whether a simulation has the regrets of a `Timed` g, another objective or a prior.
     has_scores: bool
-    #: Gives a simulation's final pulls, `[cells, runs, arms]`.
+    #: A function that reads a simulation's final pulls, `[cells, runs, arms]`.
     read_pulls: Callable[[], np.ndarray]
 
 
@@ -49,10 +49,11 @@ def _is_corrected_by_3(part: PartKind) -> bool:
     )
 
 
-# Add one when a release changes a result by more than its error. CHANGELOG.md says why.
+# For each version of the methods, a test of which earlier results it corrected. Add a version when
+# a release changes a result by more than its error, and say why in CHANGELOG.md.
 _CORRECTIONS = {2: _is_corrected_by_2, 3: _is_corrected_by_3}
 
-#: A part that records no version has version 1.
+#: The current version of the methods. A part that records none has version 1.
 VERSION = max(_CORRECTIONS)
 
 

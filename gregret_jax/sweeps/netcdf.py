@@ -28,9 +28,9 @@ from gregret_jax.sweeps import methods
 from gregret_jax.sweeps.store import FORMAT_VERSION, check_format
 from gregret_jax.sweeps.study import Instance, Study
 
-#: What the id of a cell with a user's code depends on, beside that code.
+#: The library versions, on which the id of a cell with a user's code also depends.
 TRACER = f"gregret-jax {__version__} on JAX {jax.__version__}"
-#: An old part's `swap_rarity` is in these steps to a nat.
+#: Older parts store `swap_rarity` as an integer, in units of 1 / `RARITY_STEPS` nats.
 RARITY_STEPS = 64
 
 
@@ -45,16 +45,20 @@ class Contents(NamedTuple):
 
 
 def encode(variables: Mapping[str, Any], **attributes: Any) -> bytes:
-    """In memory, so that a full disk is an ordinary error and a worker needs no disk at all."""
+    """Return the bytes of a netCDF file with these variables and attributes.
+
+    It is built in memory, so that a full disk is an ordinary error and a worker needs no disk.
+    """
     made_by = {"format_version": FORMAT_VERSION, "versions": _versions()}
     content = io.BytesIO()
-    # Not `to_netcdf`, which on a Dask worker asks the scheduler for a lock. Nothing here is shared.
+    # Avoid `to_netcdf`, which on a Dask worker asks the scheduler for a lock that is not needed.
     with H5NetCDFStore.open(content, mode="w", lock=False) as file:
         xr.Dataset(variables, attrs=made_by | attributes).dump_to_store(file)
     return content.getvalue()
 
 
 def encode_part(contents: Contents, variables: Mapping[str, Any], **attributes: Any) -> bytes:
+    """Return the bytes of a part: some cells' results, with the method and device that made them."""
     devices = hardware.devices()
     device = f"{len(devices)} x {devices[0].device_kind} ({platform.machine()})"
     return encode(
@@ -79,6 +83,7 @@ def _versions() -> str:
 
 @again_if_stale
 def read_contents(path: Path) -> Contents:
+    """Return which runs of which cells the part at `path` holds."""
     with _opened(path) as file:
         check_format(file.attrs["format_version"].item(), path)
         names = np.ascontiguousarray(file["cell"][()])
@@ -96,7 +101,7 @@ def read_contents(path: Path) -> Contents:
 
 @again_if_stale
 def read_variables(path: Path, names: Iterable[str]) -> dict[str, Any]:
-    """Variables, or attributes, by name. Those that the file lacks are left out."""
+    """Return a file's variables or attributes by name, leaving out those that it lacks."""
 
     def read(item: Any) -> Any:
         return (item.asstr() if h5py.check_string_dtype(item.dtype) else item)[()]
@@ -108,17 +113,18 @@ def read_variables(path: Path, names: Iterable[str]) -> dict[str, Any]:
 
 @again_if_stale
 def traced_with(path: Path) -> str:
+    """Return the library versions with which the study at `path` identified a user's code."""
     with _opened(path) as file:
         return file.attrs.get("traced_with", "a release that knew your code by its bytecode")
 
 
 def _opened(path: Path) -> h5py.File:
-    # Files never change, and many cluster file systems have no locks.
+    # Open without a lock, since files never change and many cluster file systems have no locks.
     return h5py.File(path, "r", locking=False)
 
 
 def encode_study(study: Study) -> bytes:
-    """All that `load` needs beside the parts, so that it never has to work out a cell's id."""
+    """Return the bytes of a study's file: its axes, settings and cell ids, which `load` reads."""
     axes = study.axes
     shape = tuple(map(len, axes.values()))
     variables: dict[str, Any] = {
@@ -178,7 +184,7 @@ def _instance_variables(instances: list[Instance]) -> dict[str, Any]:
 
 
 def loss_table(g: Loss, gaps: np.ndarray) -> np.ndarray:
-    """One g at each gap. NaN, which pads the instances with fewer arms, stays NaN."""
+    """Return g at each gap. NaN, which pads the instances with fewer arms, stays NaN."""
     if (plain := objective_of(g).additive_g) is None:
         return np.full(gaps.shape, np.nan)
     if shape := batch_shape(plain):

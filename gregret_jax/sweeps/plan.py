@@ -1,4 +1,4 @@
-"""Cut what a study still lacks into tasks. How it is cut never changes a result."""
+"""Divide a study's missing results into tasks. The division never changes a result."""
 
 import collections
 import dataclasses
@@ -20,9 +20,10 @@ from gregret_jax.problem import Problem
 from gregret_jax.sweeps.study import Cell, Study
 from gregret_jax.sweeps.tasks import SearchTask, Simulation, Task
 
-# The work of one lane in a task, as rounds x arms. A task then takes about 3 s on a CPU.
+# The work, as rounds x arms, that a task gives each of the runs that it plays side by side. A task
+# then takes about 3 s on a CPU.
 _WORK_PER_LANE = 1e7
-# With fewer arms than this, a round is no cheaper.
+# Costs are counted for at least this many arms, since a round with fewer is no cheaper.
 LEAST_ARMS = 10
 _CHEAP = 100_000
 _MOST_COUNTS = 20_000_000
@@ -35,12 +36,16 @@ _SEARCH_OVERHEAD, _COMPUTED_SEARCH, _CERTIFYING = 1.5e9, 1e9, 3e9
 
 
 class Shard(NamedTuple):
+    """One of `total` shares of a sweep, numbered from 0."""
+
     number: int = 0
     total: int = 1
 
 
 @dataclasses.dataclass
 class Plan:
+    """The tasks that a shard still has to do, and counts of its cells."""
+
     tasks: list[Task] = dataclasses.field(default_factory=list)
     #: How many distinct cells this shard has a part in, and how many of them need nothing more.
     cells: int = 0
@@ -56,16 +61,20 @@ def make_plan(
     full_load: Callable[[int], int],
     progress: Callable[[float], None],
 ) -> Plan:
-    """`stored` gives each cell's finished runs, and `full_load` the lanes that fill a worker."""
+    """Return the tasks that would complete this shard of the study.
+
+    `stored` gives each cell's finished runs. `full_load(arms)` is how many simultaneous runs fill a
+    worker.
+    """
     plan, wanted = Plan(), {}
     for cell, runs in share_of(study, shard):
         done = stored.get(cell.id, [])
         is_searched = study.kind == "search" and bool(done)
         missing = [] if is_searched else _without(runs, done)
         plan.cells += 1
-        plan.finished += not missing
         if missing:
             wanted[cell] = missing
+    plan.finished = plan.cells - len(wanted)
     if study.kind == "search":
         _plan_searches(study, list(wanted), plan, progress)
     else:
@@ -76,7 +85,7 @@ def make_plan(
 
 
 def share_of(study: Study, shard: Shard) -> Iterator[tuple[Cell, range]]:
-    """This shard's runs. They depend on the spec alone, so shards may start at any time."""
+    """Yield this shard's cells and runs. They depend only on the spec, not on what is stored."""
     distinct = {cell.id: cell for cell in study.cells}.values()
     # Sort cells by cost, so that dealing them out in turn balances the shards.
     cells = sorted(distinct, key=lambda cell: (cell.horizon, cell.arms, cell.policy))
@@ -93,6 +102,7 @@ def share_of(study: Study, shard: Shard) -> Iterator[tuple[Cell, range]]:
 
 
 def _without(runs: range, done: list[range]) -> list[range]:
+    """Return the ranges of `runs` that are not in `done`."""
     missing, start = [], runs.start
     for block in sorted(done, key=lambda block: block.start):
         missing.append(range(start, min(block.start, runs.stop)))
@@ -101,7 +111,7 @@ def _without(runs: range, done: list[range]) -> list[range]:
 
 
 def _by_shape(study: Study, cells: Iterable[Cell]) -> Iterable[list[Cell]]:
-    """Cells that differ only in numbers that the compiled code takes as arguments."""
+    """Return the cells in groups that can share one compiled program."""
     form = functools.cache(lambda policy: form_of(study.policies[policy].value))
     groups = collections.defaultdict(list)
     for cell in cells:
@@ -113,6 +123,7 @@ def _by_shape(study: Study, cells: Iterable[Cell]) -> Iterable[list[Cell]]:
 def _plan_simulations(
     study: Study, wanted: dict[Cell, list[range]], full_load: Callable[[int], int], plan: Plan
 ) -> None:
+    """Add to the plan the tasks that play the `wanted` runs of cells of one shape."""
     cells = list(wanted)
     arms, horizon = cells[0].arms, cells[0].horizon
     policy, bandit = Simulation.of(study, cells, range(0), study.engine).batch()
@@ -152,6 +163,8 @@ def _plan_simulations(
 def _plan_searches(
     study: Study, cells: list[Cell], plan: Plan, progress: Callable[[float], None]
 ) -> None:
+    """Add to the plan a task for each cell's search, with its estimated cost."""
+
     @functools.cache
     def work(policy: int, problem: Problem, timed: bool) -> float:
         """Return the rounds x arms that a search plays for the policy with this number."""
@@ -185,7 +198,7 @@ def _plan_searches(
 
 
 def overhead_of(task: Task) -> float:
-    """The part of its cost that does not grow with the rounds."""
+    """Return the part of a task's cost that does not grow with the number of rounds."""
     if not isinstance(task, SearchTask):
         return 0
     own = _COMPUTED_SEARCH if task.is_computed else _SEARCH_OVERHEAD
@@ -193,7 +206,7 @@ def overhead_of(task: Task) -> float:
 
 
 def size_of(task: Task) -> tuple[int, int]:
-    """The rounds that a task plays, and roughly the bytes that it stores."""
+    """Return how many rounds a task plays, and roughly how many bytes it stores."""
     overhead, cell = 16_000, task.cells[0]
     if isinstance(task, SearchTask):
         runs = 0 if task.is_computed else 2 * _SCREENING_RUNS * task.search.options.runs

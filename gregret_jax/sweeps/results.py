@@ -37,7 +37,7 @@ _OF_A_SIMULATION = (
 
 
 class _Piece(NamedTuple):
-    """One cell's row of a part."""
+    """One cell's results from one stored part."""
 
     first_run: int
     runs: int
@@ -57,7 +57,7 @@ def load(
     outdated: bool = False,
     progress: Callable[[float], None] | None = None,
 ) -> xr.Dataset:
-    """The results in a sweep's folder, as an xarray `Dataset`. What is not finished is NaN.
+    """Return the results in a sweep's folder as an xarray `Dataset`, with NaN if unfinished.
 
     Args:
         g: transforms to score the stored pull counts with, in place of the spec's: one, a list,
@@ -83,11 +83,8 @@ def load(
         data, transforms = (data, None) if g is None else _rescored(data, g)
         read = functools.partial(_pieces, data, store, outdated)
         data = _with_simulations(data, read, pulls, None if risk is None else checks.level(risk))
-        data = (
-            with_instance_bounds(data, transforms, progress or (lambda done: None))
-            if bounds
-            else data
-        )
+        if bounds:
+            data = with_instance_bounds(data, transforms, progress or (lambda done: None))
     for path in store.damaged:
         warnings.warn(f"{path} is damaged and left out; run the sweep again", stacklevel=3)
     labels = ["policy_text", "g_text", "g_id", "quantity", "arm_name", "arms", "round"]
@@ -97,6 +94,7 @@ def load(
 
 
 def _study(store: Store, wanted: str | None) -> xr.Dataset:
+    """Return the axes and settings of the `wanted` study, or else of the latest."""
     paths = {path.name.partition(".")[0]: path for path in store.files("studies")}
     wanted = wanted or store.latest or (next(iter(paths)) if len(paths) == 1 else None)
     if wanted in paths:
@@ -111,6 +109,7 @@ def _study(store: Store, wanted: str | None) -> xr.Dataset:
 
 
 def _rescored(data: xr.Dataset, g: Any) -> tuple[xr.Dataset, list]:
+    """Return the study with the transforms `g` in place of its own, and those transforms."""
     g = g if isinstance(g, Mapping | list | tuple) else [g]
     entries = g.values() if isinstance(g, Mapping) else g
     transforms = [naming.transform(x) if isinstance(x, str) else x for x in entries]
@@ -138,7 +137,7 @@ def _rescored(data: xr.Dataset, g: Any) -> tuple[xr.Dataset, list]:
 def _pieces(
     data: xr.Dataset, store: Store, outdated: bool, names: tuple[str, ...]
 ) -> Iterator[tuple[tuple, list[_Piece]]]:
-    """Each place in the grid that has results, with all of them, reading each part once."""
+    """Yield each grid index that has results, with all its pieces. Each part is read once."""
     places = collections.defaultdict(list)
     for place, cell in np.ndenumerate(data["cell"].values):
         places[cell.decode()].append(place)
@@ -165,7 +164,7 @@ def _pieces(
 
 
 class _Grid:
-    """Arrays over the grid of cells, filled in place by place."""
+    """Arrays over the grid of cells, which are filled in one cell at a time."""
 
     def __init__(self, data: xr.Dataset, **sizes: int) -> None:
         self._data = data
@@ -177,13 +176,14 @@ class _Grid:
         self.declare(("complete", "outdated"), False)
 
     def declare(self, names: tuple[str, ...], empty: Any, *dimensions: str) -> None:
+        """Create arrays filled with `empty`, over the grid and these further dimensions."""
         for name in names:
             self._dimensions[name] = self._data["cell"].dims + dimensions
             shape = [self._sizes[dimension] for dimension in self._dimensions[name]]
             self.arrays[name] = np.full(shape, empty, object if empty == "" else None)
 
     def put(self, place: tuple, pieces: list[_Piece], **values: Any) -> None:
-        """Each value goes in the corner of its slot, and leaves the padding alone."""
+        """Store one cell's values. A value smaller than its slot leaves the padding as it is."""
         for name in _ORIGIN:
             self.arrays[name][place] = "; ".join(sorted({piece.values[name] for piece in pieces}))
         self.arrays["outdated"][place] = pieces[0].outdated
@@ -197,6 +197,7 @@ class _Grid:
 
 
 def _with_searches(data: xr.Dataset, read: Callable) -> xr.Dataset:
+    """Return the study's dataset with the results of its searches added."""
     sizes = {"step": data.attrs["steps"], "start": data.attrs["starts"]}
     grid = _Grid(data, arm=int(data["arms"].max()), **sizes)
     groups: list[tuple] = [
@@ -223,6 +224,7 @@ def _flags_of_an_old_search(certified_by: str) -> dict[str, bool]:
 def _with_simulations(
     data: xr.Dataset, read: Callable, keep_pulls: bool | None, level: float | None
 ) -> xr.Dataset:
+    """Return the study's dataset with the regrets of its simulations added."""
     runs, stops = int(data.attrs["runs"]), data.sizes["checkpoint"]
     counts = data["cell"].size * runs * data.sizes["arm"] * stops
     if keep_pulls is None and counts > _MOST_COUNTS:
@@ -259,7 +261,7 @@ def _with_simulations(
         if "one_run" in pieces[0].values:
             unseen[stored] = pieces[0].values["one_run"] / is_done.sum()
         plain, weighted = _Stored.of(pieces, "", runs), _weighted(pieces, runs)
-        # A few transforms at a time, or every run's regret under each would be held at once.
+        # Score a few transforms at a time, since every run's regret under all of them may not fit.
         groups = -(-len(loss) * stops * runs // _REGRETS_AT_ONCE)
         found, reported, sectioned = [], weighted or plain, np.zeros((len(loss), stops))
         if "terms" in (held := pieces[0].values) and stored.any():
@@ -292,11 +294,11 @@ def _with_simulations(
 
 
 class _Stored(NamedTuple):
-    """A cell's finished runs of one kind."""
+    """A cell's finished runs: either the plain ones or the weighted ones."""
 
-    #: `[checkpoints, runs, arms]`
+    #: The pull counts, `[checkpoints, runs, arms]`.
     pulls: np.ndarray
-    #: `[stored g, checkpoints, runs]`
+    #: The regrets that pull counts do not give, `[stored g, checkpoints, runs]`.
     scores: np.ndarray | None
     weights: np.ndarray | None
 
@@ -309,7 +311,7 @@ class _Stored(NamedTuple):
         return cls(pulls[is_done].swapaxes(0, 1), scores, weights)
 
     def regrets(self, losses: np.ndarray, is_stored: np.ndarray, chosen: np.ndarray) -> Any:
-        """`[chosen g, checkpoints, runs]`"""
+        """Return each run's regret under the chosen transforms, `[chosen g, checkpoints, runs]`."""
         regrets = np.asarray(charge(losses[chosen], self.pulls, 1))
         if self.scores is not None:
             places = (is_stored.cumsum() - 1)[chosen[is_stored[chosen]]]
@@ -318,12 +320,13 @@ class _Stored(NamedTuple):
 
 
 def _weighted(pieces: list[_Piece], runs: int) -> _Stored | None:
-    """A cell that needs no weighted runs has weights of 1, if others in its part need some."""
+    """Return a cell's weighted runs, or None if it has none or their weights are all 1."""
     pieces = [piece for piece in pieces if np.any(piece.values.get("weights", 1) != 1)]
     return _Stored.of(pieces, "weighted_", runs) if pieces else None
 
 
 def _joined(pieces: list[_Piece], name: str, runs: int) -> np.ndarray:
+    """Return one variable of a cell's pieces as an array over all runs, with NaN if missing."""
     whole = np.full((runs, *pieces[0].values[name].shape[1:]), np.nan)
     for first, _, values, _ in pieces:
         block = values[name][: runs - first]
@@ -334,7 +337,10 @@ def _joined(pieces: list[_Piece], name: str, runs: int) -> np.ndarray:
 def _unseen_regrets(
     pieces: list[_Piece], pulls: np.ndarray, gaps: np.ndarray, loss: np.ndarray, stored: np.ndarray
 ) -> np.ndarray:
-    """For each g, what disasters add that the runs do not show, in parts that had no pilot."""
+    """Return, for each g, the regret of disasters too rare for the runs to show.
+
+    It is 0 except for older parts, which stored `swap_rarity` in place of weighted runs.
+    """
     pieces = [piece for piece in pieces if "swap_rarity" in piece.values]
     if not pieces:
         return np.zeros(len(loss))
@@ -347,7 +353,10 @@ def _unseen_regrets(
 
 
 def _summaries(regrets: Any, curve: Estimate, unseen: Any, level: float | None) -> dict[str, Any]:
-    """`regrets` are the plain runs', `[g, checkpoints, runs]`."""
+    """Return one cell's estimates by name, and with a `level` its quantile and CVaR.
+
+    `regrets` are those of the plain runs, `[g, checkpoints, runs]`.
+    """
     last = swaps.widened(
         Estimate(*(x[:, -1] for x in (curve.mean, curve.stderr, curve.dominated))), unseen
     )

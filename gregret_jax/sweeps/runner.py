@@ -101,7 +101,7 @@ def run_sweep(
     progress: Callable[[float], None] | None,
     say: Callable[[str], None] = to_standard_error,
 ) -> SweepSummary:
-    """`sweep`, without raising for failed cells. A dry run needs no folder."""
+    """Do what `sweep` does, but do not raise if cells fail. A dry run needs no folder."""
     share, study = _parsed_shard(shard), read_spec(spec)
     check_scheduler(scheduler)
     for line in study.read:
@@ -151,6 +151,7 @@ def run_sweep(
 
 
 def _lack_of_room(plan: Plan, folder: Path) -> str | None:
+    """Return an error message if the plan's results would not fit on the disk, or else None."""
     existing = next(x for x in (folder.absolute(), *folder.absolute().parents) if x.exists())
     needed, free = sum(size_of(task)[1] for task in plan.tasks), shutil.disk_usage(existing).free
     # Some network file systems report no size.
@@ -163,10 +164,11 @@ def _lack_of_room(plan: Plan, folder: Path) -> str | None:
 
 
 def _stored_runs(store: Store, study: Study, shard: Shard) -> dict[str, list[range]]:
+    """Return the ranges of runs that the store holds for each cell, other than outdated ones."""
     stored, own = collections.defaultdict(list), {x.id: runs for x, runs in share_of(study, shard)}
 
     def matters(path: Path) -> bool:
-        """A shard reads the header of every part, and hashes only those that hold its runs."""
+        """Return whether a part holds any of this shard's runs, and so needs its checksum tested."""
         if shard.total == 1:
             return True
         try:
@@ -189,7 +191,7 @@ def _stored_runs(store: Store, study: Study, shard: Shard) -> dict[str, list[ran
 
 
 def _say_if_traced_anew(store: Store) -> None:
-    """An id must not change for a reason that the user cannot see without a word."""
+    """Warn if the library versions have changed, since that can change the ids of a user's cells."""
     for path in store.files("studies", store.latest or ""):
         if (before := netcdf.traced_with(path)) != netcdf.TRACER:
             warnings.warn(
@@ -202,7 +204,7 @@ def _say_if_traced_anew(store: Store) -> None:
 
 
 def register(store: Store, study: Study, described: bytes | None) -> None:
-    """Make this the study that `load` opens. Earlier ones stay as they are."""
+    """Store the study's file if it is new, and make it the study that `load` opens."""
     if described is not None:
         store.add("studies", study.id, described)
     store.mark_latest(study.id)
@@ -227,6 +229,8 @@ def _name(study: Study, cell: Cell) -> str:
 
 
 class _Run:
+    """One execution of a plan, which stores the results and logs progress and failures."""
+
     def __init__(
         self,
         study: Study,
@@ -243,7 +247,7 @@ class _Run:
         self._failed: dict[Cell, str] = {}
 
     def carry_out(self, executor: InProcess | Cluster) -> dict[Cell, str]:
-        """The cells that failed, and why."""
+        """Perform the plan's tasks, and return the cells that failed, each with its reason."""
         plan = self._plan
         if not plan.tasks:
             return plan.impossible
@@ -283,6 +287,7 @@ class _Run:
         self._log(f"failed: {_name(self._study, cell)}: {reason}")
 
     def _watch(self, under_way: float | None) -> None:
+        """Report progress, given the work done on unfinished tasks, or None if there is no worker."""
         fraction, now = min((self._done + (under_way or 0)) / self._total, 1.0), time.monotonic()
         self._progress(fraction)
         self._clock.tell(fraction)

@@ -24,7 +24,7 @@ _TOP = (
 
 
 def _by(convert: Callable[[str, Any], Any]) -> Any:
-    """A validator from a function of the key's name and its value."""
+    """Return a pydantic validator that calls `convert` with the key's name and its value."""
 
     def validate(value: Any, info: pydantic.ValidationInfo) -> Any:
         try:
@@ -39,12 +39,12 @@ def _real(name: str, value: Any) -> float:
     value = np.asarray(value)[()] if hasattr(value, "__array__") else value
     if isinstance(value, bool) or not isinstance(value, str | int | float | np.number):
         raise BadValue(f"{name} must be a number, got {value!r}")
-    # Through text, so that a float32 is read as the decimal that it prints as.
+    # Convert by way of text, so that a float32 is read as the decimal that it prints as.
     return naming.number(name, str(value)) + 0.0
 
 
 def within_limit(name: str, values: Any) -> Any:
-    """A range or an array, which is measured before it is spelt out."""
+    """Return a range or an array unchanged, or raise if it is too long to turn into a list."""
     size = len(values[: MAX_NUMBERS + 1]) if isinstance(values, range) else np.size(values)
     if size > (most := _MAX_POINTS if isinstance(values, range) else MAX_NUMBERS):
         raise BadValue(f"{name} has over {most:,} values (the limit); list fewer")
@@ -52,7 +52,7 @@ def within_limit(name: str, values: Any) -> Any:
 
 
 def _listed(name: str, value: Any) -> list[Any]:
-    """One value, or a non-empty list of them."""
+    """Return a value or a sequence as a list, or raise if it is empty."""
     value = np.asarray(value)[()] if hasattr(value, "__array__") else value
     values = list(value) if isinstance(value, list | tuple | range | np.ndarray) else [value]
     if not values:
@@ -65,6 +65,8 @@ def _count(least: int, most: int) -> Any:
 
 
 class _Range(Keys):
+    """A range of numbers in a spec, such as `{ from = 1, to = 10, points = 5 }`."""
+
     first: Annotated[float, _by(_real), Field(alias="from", allow_inf_nan=False)]
     to: Annotated[float, _by(_real), Field(allow_inf_nan=False)]
     points: Annotated[int, _count(1, _MAX_POINTS)]
@@ -72,7 +74,7 @@ class _Range(Keys):
 
 
 def _axis(name: str, value: Any) -> list[float]:
-    """The distinct numbers in one value, a list, or a range."""
+    """Return the distinct numbers in one value, a list, or a range."""
     if isinstance(value, PerArm):
         raise BadValue(f"{name} cannot be per_arm in a table; list the policy itself")
     if not isinstance(value, Mapping):
@@ -81,14 +83,14 @@ def _axis(name: str, value: Any) -> list[float]:
     if log:
         checks.require(name, [first, last], lambda x: x > 0, "above 0 in a logarithmic range")
     values = (np.geomspace if log else np.linspace)(first, last, points)
-    # Rounded, so that labels are short and 0.30000000000000004 is the same cell as 0.3.
+    # Round the values, so that labels are short and 0.30000000000000004 is the same cell as 0.3.
     digits = 4 if log and abs(np.log(last / first)) > 0.05 * points else 12
     inner = [float(f"{x:.{digits}g}") for x in values[1:-1]]
     return list(dict.fromkeys([first, *inner, last][:points]))
 
 
 def _settings(name: str, value: Any) -> list[Any]:
-    """An axis of numbers, or else of words or truth values, which the parameter itself checks."""
+    """Return the values to try for a parameter: numbers, or else words or booleans."""
     values = [value] if isinstance(value, Mapping | PerArm) else _listed(name, value)
     is_words = all(isinstance(x, bool) or (isinstance(x, str) and x[:1].isalpha()) for x in values)
     is_words |= any(isinstance(x, str) and ":" in x for x in values)
@@ -96,6 +98,8 @@ def _settings(name: str, value: Any) -> list[Any]:
 
 
 def _whole_axis(least: int, most: int) -> Any:
+    """Return a validator for an axis of whole numbers within these limits."""
+
     def convert(name: str, value: Any) -> list[int]:
         values = np.round(_axis(name, value)) if isinstance(value, Mapping) else _axis(name, value)
         return list(dict.fromkeys(checks.whole_number(name, x, least, most) for x in values))
@@ -120,6 +124,7 @@ def _rows_of_means(name: str, value: Any) -> list[list[float]]:
 
 
 def _instance_tables(name: str, value: Any) -> list[Any]:
+    """Return the spec's `instances` as a list of tables. Bare means become a table of `means`."""
     entries = _listed(name, value)
     if not any(isinstance(entry, Mapping) for entry in entries):
         return [{"means": entries}]
@@ -135,7 +140,7 @@ _Label = Annotated[str, _by(lambda _, text: checks.label(text))]
 
 
 class NamedKeys(Keys):
-    """A policy or a g. Its other keys are its parameters, each an axis."""
+    """The table for a policy or a g. Any other key is a parameter, with the values to try."""
 
     model_config = pydantic.ConfigDict(extra="allow")
     misplaced = _TOP
@@ -157,6 +162,8 @@ def _named(value: Any) -> Any:
 
 
 class InstanceKeys(TableKeys):
+    """The keys of one entry of a spec's `instances`."""
+
     misplaced = (*_TOP, "sigma")
 
     family: Annotated[str | None, _one_of("equal-gaps", "linear-gaps")] = None
@@ -174,7 +181,8 @@ class _UnderSearch(Keys):
     misplaced = (*_TOP, "sigma")
 
 
-# The values are read in `spec.py`, since a rival's file is found from the spec's folder.
+# The keys under `[search]`. `spec.py` parses their values, since a rival's file is found from the
+# spec's folder.
 _SEARCH_FIELDS: dict[str, Any] = {
     name: (bool if each.form == "FLAG" else Any, each.default) for name, each in SPEC.items()
 }
@@ -193,6 +201,8 @@ def _checkpoints(name: str, value: Any) -> Any:
 
 
 class SpecKeys(Keys):
+    """The keys at the top of a spec."""
+
     kind: Annotated[Literal["simulate", "search"], Lower] = "simulate"
     title: _Label = ""
     policies: Annotated[list[Annotated[Any, BeforeValidator(_named)]], _by(_listed)]

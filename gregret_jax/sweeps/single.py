@@ -35,21 +35,42 @@ def save_runs(
     seed: int,
     engine: str,
 ) -> None:
+    """Store one simulation's runs as a study of one cell."""
     means = np.asarray(bandit.means)
     instance = Instance(default_label(means, 1, set()), means, np.asarray(bandit.gaps))
     instance = instance._replace(arm_names=bandit.names or ())
-    own = {"kind": "simulate", "instances": [instance], "runs": len(played.pulls)}
-    study = _study(policy, transforms, bandit, played.horizon, seed, engine, own)
+    study = _study(
+        policy,
+        transforms,
+        bandit,
+        played.horizon,
+        seed,
+        engine,
+        kind="simulate",
+        instances=[instance],
+        runs=len(played.pulls),
+    )
     task = Simulation.of(study, study.cells, range(study.runs), played.engine)
     store.add("parts", task.stem, task.encode(played, weighted))
     register(store, study, encode_study(study))
 
 
 def save_search(store: Store, worst: WorstCase, search: Search, seed: int) -> None:
+    """Store one worst case as a study of one cell."""
     problem, options = search.problem, search.options
-    own = {"kind": "search", "arms": [problem.arms], "runs": options.runs, "search": options}
-    own["ranges"] = problem.gap_range, problem.mean_range
-    study = _study(worst.policy, [worst.g], worst.bandit, worst.horizon, seed, options.engine, own)
+    study = _study(
+        worst.policy,
+        [worst.g],
+        worst.bandit,
+        worst.horizon,
+        seed,
+        options.engine,
+        kind="search",
+        arms=[problem.arms],
+        runs=options.runs,
+        search=options,
+        ranges=(problem.gap_range, problem.mean_range),
+    )
     task = SearchTask.of(study, study.cells[0])
     store.add("parts", task.stem, task.encode(worst))
     register(store, study, encode_study(study))
@@ -62,7 +83,7 @@ def _study(
     horizon: int,
     seed: int,
     engine: str,
-    own: dict[str, Any],
+    **own: Any,
 ) -> Study:
     """Return a study of one cell. Its spec is a command that gives the same result."""
     study = Study(
@@ -81,6 +102,7 @@ def _study(
 
 
 def _command_of(study: Study) -> str:
+    """Return the shell command that repeats a study of one cell."""
     is_search = study.kind == "search"
     options = {
         "policy": naming.describe(study.policies[0].value),

@@ -36,6 +36,7 @@ _MAX_NAMED = 10_000
 
 
 def read_spec(spec: str | os.PathLike | Mapping[str, Any]) -> Study:
+    """Return the checked study for a TOML file or a dict."""
     try:
         return _read(spec)
     except RecursionError:
@@ -73,10 +74,12 @@ def _as_json(value: Any) -> Any:
 
 
 def _study(keys: SpecKeys, text: str, folder: Path) -> Study:
+    """Return the study that a spec's keys describe. Files are found from `folder`."""
     is_search = keys.kind == "search"
-    for name in sorted(
-        keys.model_fields_set & ({"instances", "checkpoints"} if is_search else {"search"})
+    if misplaced := keys.model_fields_set & (
+        {"instances", "checkpoints"} if is_search else {"search"}
     ):
+        name = min(misplaced)
         raise KeyFault(f'{name} does not go with kind = "{keys.kind}"; change one of them', name)
     if not is_search:
         with at("engine"):
@@ -171,7 +174,7 @@ def _checked_search(
 
 
 def _policy(folder: Path, text: str, /, **parameters: Any) -> Any:
-    """A file's path counts from the spec's folder."""
+    """Return the policy that `text` names. A file's path is relative to the spec's `folder`."""
     if naming.is_file(text):
         like, file = naming.split_file(text)
         path = folder / Path(file).expanduser()
@@ -180,7 +183,10 @@ def _policy(folder: Path, text: str, /, **parameters: Any) -> Any:
 
 
 def _named(keys: SpecKeys, key: str, parse: Callable[..., Any]) -> list[Named]:
-    """Policies or transforms: names, objects, or tables whose parameters may be lists."""
+    """Return the spec's policies or transforms, as `key` says, each with its label.
+
+    An entry is a name, an object, or a table whose parameters may be lists.
+    """
 
     def identity(x: Any) -> str:
         problem = 2, Family.of("gaussian"), max(keys.horizon)
@@ -204,6 +210,7 @@ def _named(keys: SpecKeys, key: str, parse: Callable[..., Any]) -> list[Named]:
 
 
 def _from_table(keys: NamedKeys, parse: Callable[..., Any]) -> list[Named]:
+    """Return a labelled policy or g for each combination of the table's parameters."""
     grid, found = keys.model_extra or {}, []
     if (size := math.prod(map(len, grid.values()))) > _MAX_NAMED:
         raise BadValue(f"{keys.name} has {size:,} settings, past the limit of {_MAX_NAMED:,}")

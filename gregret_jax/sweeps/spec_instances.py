@@ -32,7 +32,10 @@ _LONGEST_LABEL = 40
 
 
 def read_tables(keys: SpecKeys, folder: Path) -> dict[int, ArmTable]:
-    """By their place among the instances. They come first, since they can settle the family."""
+    """Read the instances' CSV files, and return the tables by their index in `instances`.
+
+    They are read before the other instances, since they can decide the family of rewards.
+    """
     tables = {}
     for number, entry in enumerate(keys.instances or []):
         with at("instances", number):
@@ -40,7 +43,7 @@ def read_tables(keys: SpecKeys, folder: Path) -> dict[int, ArmTable]:
             if len(kinds) != 1:
                 raise BadValue("give an instance exactly one of family, means, csv and prior")
             kind = entry.family or kinds.pop()
-            for name in sorted(entry.model_fields_set - {*_OWN_KEYS[kind]}):
+            if name := min(entry.model_fields_set - {*_OWN_KEYS[kind]}, default=None):
                 raise KeyFault(f"{name} does not go with {kind}; remove it", name)
         if entry.csv is not None:
             with at("instances", number, "csv"):
@@ -49,6 +52,7 @@ def read_tables(keys: SpecKeys, folder: Path) -> dict[int, ArmTable]:
 
 
 def family_of(keys: SpecKeys, tables: dict[int, ArmTable]) -> Family:
+    """Return the one family of rewards that all the spec's instances have, or raise."""
     families = {table.family(keys.rewards, keys.sigma is not None) for table in tables.values()}
     if not tables or len(tables) < len(keys.instances or []):
         families.add(Family.of("gaussian" if keys.rewards is None else keys.rewards))
@@ -63,28 +67,30 @@ def family_of(keys: SpecKeys, tables: dict[int, ArmTable]) -> Family:
 def instances_of(
     keys: SpecKeys, tables: dict[int, ArmTable], rewards: Family, fits: Callable
 ) -> list[Instance]:
-    """`fits` raises if so many `instances` would make the grid too large."""
+    """Return the spec's labelled instances. `fits(instances=n)` raises if n are too many."""
     if keys.instances is None:
         raise KeyFault('add [[instances]], or kind = "search" for worst cases')
     found: list[Instance] = []
 
-    def room(count: int) -> None:
+    def require_room(count: int) -> None:
         fits(instances=len(found) + count)
 
     for number, entry in enumerate(keys.instances):
         (kind,) = entry.model_fields_set & {"family", "means", "csv", "prior"}
         with at("instances", number, kind):
             if kind == "csv":
-                batch = _from_table(tables[number], Path(entry.csv or "").stem, keys, rewards, room)
+                batch = _from_table(
+                    tables[number], Path(entry.csv or "").stem, keys, rewards, require_room
+                )
             elif kind == "means":
-                room(len(entry.means or []))
+                require_room(len(entry.means or []))
                 batch = _from_means(entry.means or [], rewards)
             elif kind == "prior":
                 counts: list[int | None] = [*(keys.arms or [])] or [None]
-                room(len(counts))
+                require_room(len(counts))
                 batch = [_from_prior(str(entry.prior), k, rewards) for k in counts]
             else:
-                batch = _from_family(entry, keys.arms, rewards, room)
+                batch = _from_family(entry, keys.arms, rewards, require_room)
             found += _labelled(batch, entry)
     if issubclass(rewards.kind, ScaledFamily):
         sigma_of = rewards.kind.sigma_up_to
@@ -98,16 +104,16 @@ def instances_of(
 
 
 def _from_family(
-    entry: InstanceKeys, sizes: list[int] | None, rewards: Family, room: Callable
+    entry: InstanceKeys, sizes: list[int] | None, rewards: Family, require_room: Callable
 ) -> list[Instance]:
     family = str(entry.family)
     if sizes is None:
         raise BadValue(f"{family} needs arms, such as arms = [2, 10], at the top of the spec")
     grid = {x: getattr(entry, x) for x in _OWN_KEYS[family][:-2] if x != "best" or entry.best}
-    for name in (name for name, axis in grid.items() if axis is None):
-        raise BadValue(f"{name} is missing; add it")
+    if missing := [name for name, axis in grid.items() if axis is None]:
+        raise BadValue(f"{missing[0]} is missing; add it")
     size = math.prod(map(len, grid.values()))
-    room(len(sizes) * size)
+    require_room(len(sizes) * size)
     if size * sum(sizes) > MAX_ENTRIES:
         raise BadValue(f"{family} would have over {MAX_ENTRIES:,} means (the limit); list fewer")
     rows, found = list(itertools.product(*grid.values())), []
@@ -123,11 +129,11 @@ def _from_family(
 def _from_prior(text: str, arms: int | None, rewards: Family) -> Instance:
     law = named_means(text, arms, rewards)
     noise = None if rewards.is_scaled else 1.0
-    pilot = InstancePrior(lambda key: rewards.from_means(law(key), noise))
-    draws = pilot.draw(jax.random.split(jax.random.key(0)))
+    prior = InstancePrior(lambda key: rewards.from_means(law(key), noise))
+    draws = prior.draw(jax.random.split(jax.random.key(0)))
     means, gaps = (np.asarray(x[0], float) for x in (draws.means, draws.gaps))
-    sigma = float(pilot.sigma) if rewards.is_scaled else None
-    return Instance(f"prior:{text},arms={len(means)}", means, gaps, law, sigma, pilot.is_wide)
+    sigma = float(prior.sigma) if rewards.is_scaled else None
+    return Instance(f"prior:{text},arms={len(means)}", means, gaps, law, sigma, prior.is_wide)
 
 
 def _from_means(rows: list[list[float]], rewards: Family) -> list[Instance]:
@@ -138,9 +144,9 @@ def _from_means(rows: list[list[float]], rewards: Family) -> list[Instance]:
 
 
 def _from_table(
-    table: ArmTable, stem: str, keys: SpecKeys, rewards: Family, room: Callable
+    table: ArmTable, stem: str, keys: SpecKeys, rewards: Family, require_room: Callable
 ) -> list[Instance]:
-    room(len(table.arms))
+    require_room(len(table.arms))
     found = _by_size(table.arms, table.found.labels or [stem], lambda x: table.bandit(rewards, x))
     sigmas = table.own_sigmas(rewards) if keys.sigma is None else None
     return [
@@ -154,7 +160,7 @@ def _from_table(
 def _by_size(
     sizes: np.ndarray, labels: list[str], build: Callable[[Any], Bandit]
 ) -> list[Instance]:
-    """One bandit for all the rows of each length, since one for each row would be slow."""
+    """Return an instance for each row, building all rows of one length together for speed."""
     found: dict[int, Instance] = {}
     for size in np.unique(sizes):
         bandit = build(rows := np.flatnonzero(sizes == size))
@@ -173,7 +179,7 @@ def _labelled(batch: list[Instance], entry: InstanceKeys) -> list[Instance]:
 
 
 def _with_default_labels(found: list[Instance]) -> Iterator[Instance]:
-    """An instance without a label is named by its means, or by its number."""
+    """Yield the instances, and label any that has no label by its means or its number."""
     taken: set[str] = set()
     for number, instance in enumerate(found, 1):
         label = instance.label or default_label(instance.means, number, taken)

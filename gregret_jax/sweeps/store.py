@@ -38,6 +38,8 @@ def check_format(version: object, path: Path) -> None:
 
 
 class Store:
+    """The folder that holds a sweep's studies and results."""
+
     def __init__(self, folder: str | os.PathLike) -> None:
         self.folder = Path(folder).expanduser()
         if self.folder.exists() and not self.folder.is_dir():
@@ -65,11 +67,11 @@ class Store:
     def files(
         self, subfolder: str, prefix: str = "", matters: Callable[[Path], bool] = lambda path: True
     ) -> Iterator[Path]:
-        """The intact files that matter, in order of name. Those that are not go in `damaged`."""
+        """Yield, by name, the intact files that `matters` accepts. Corrupt ones go in `damaged`."""
         folder = self.folder / subfolder
         for name in sorted(again_if_stale(os.listdir)(folder)) if folder.is_dir() else []:
             if name.startswith(prefix) and (match := _NAME.fullmatch(name)):
-                # Another process may have just set it aside.
+                # Another process may have just moved the file to damaged/.
                 with contextlib.suppress(FileNotFoundError):
                     if not matters(folder / name):
                         continue
@@ -92,7 +94,7 @@ class Store:
             file.write(line + "\n")
 
     def check_writable(self) -> None:
-        """Fail before any work is done that could not be kept."""
+        """Raise if the folder cannot be written to, before any work is done that would be lost."""
         probe = self.folder / f".{uuid.uuid4().hex}.probe.tmp"
         self._write(probe, b"probe")
         probe.unlink()
@@ -129,4 +131,4 @@ class Store:
 
 
 class StoreError(OSError):
-    """The folder cannot take more results, so the sweep has to stop."""
+    """An error in writing to a sweep's folder, which stops the sweep."""

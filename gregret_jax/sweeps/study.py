@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -24,24 +25,28 @@ from gregret_jax.records.identity import (
 from gregret_jax.rewards import Family
 
 MAX_CELLS = 200_000
-#: Of any one array of summaries: cells times arms, or times transforms and checkpoints.
+#: The most entries in one array of summaries: cells times arms, or times transforms and
+#: checkpoints.
 MAX_ENTRIES = 50_000_000
 
 
 class Named(NamedTuple):
-    """A policy or a g."""
+    """A policy or a g, with its label."""
 
     label: str
     value: Any
 
 
 class Instance(NamedTuple):
+    """One instance of a study, or a prior over instances."""
+
     label: str
     means: np.ndarray
     gaps: np.ndarray
-    #: From a key to means, if each run draws its own. Those above are then one draw.
+    #: A function from a key to means, if each run draws its own. `means` and `gaps` are then one
+    #: draw.
     prior: Callable | None = None
-    #: Its own noise, if that follows from its means or was measured in its log.
+    #: The instance's own sigma, if that follows from its means or was measured from logged rewards.
     sigma: float | None = None
     #: Whether the prior's means are drawn in float64.
     is_wide: bool = False
@@ -62,12 +67,13 @@ class Cell(NamedTuple):
 
 
 def digest(*things: Any) -> str:
-    """128 bits that depend only on these strings, numbers, bytes and tuples of them."""
+    """Return a 128-bit hash, in hex, of these strings, numbers, bytes and tuples of them."""
     return hashlib.sha256(repr(things).encode()).hexdigest()[:32]
 
 
 def check_grid(**lengths: int) -> None:
-    cells = functools.reduce(int.__mul__, lengths.values(), 1)
+    """Raise if a grid with axes of these lengths has too many cells."""
+    cells = math.prod(lengths.values())
     if cells > MAX_CELLS:
         sizes = " x ".join(f"{size:,} {name}" for name, size in lengths.items())
         raise BadValue(
@@ -78,6 +84,8 @@ def check_grid(**lengths: int) -> None:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Study:
+    """A checked spec: a grid of simulations or of searches, with their settings."""
+
     kind: str
     #: The spec as it was written.
     spec: str
@@ -90,17 +98,17 @@ class Study:
     runs: int
     seed: int
     engine: str
-    #: For simulations.
+    #: These three fields are used only by simulations.
     instances: list[Instance] = dataclasses.field(default_factory=list)
     checkpoints: int = 1
     is_logarithmic: bool = False
-    #: For searches. `ranges` are those of the gaps and of the means.
+    #: These three fields are used only by searches. `ranges` holds the gaps' range and the means'.
     arms: list[int] = dataclasses.field(default_factory=list)
     search: SearchOptions = dataclasses.field(default_factory=SearchOptions)
     ranges: tuple[tuple[float, float], tuple[float, float]] = ((0.0, 1.0), (0.0, 1.0))
-    #: Whether `seed` itself is every cell's, as when a single run or search is saved.
+    #: Whether every cell uses `seed` itself, as when a single run or search is saved.
     one_seed: bool = False
-    #: A sentence on each file that was read.
+    #: A summary of each CSV file that was read, to show to the user.
     read: list[str] = dataclasses.field(default_factory=list)
 
     def search_settings(self, name_of: Callable[[Policy], str]) -> dict[str, Any]:
@@ -126,18 +134,18 @@ class Study:
         return dict(sorted(settings.items()))
 
     def scored(self, instance: Instance) -> list[int]:
-        """The transforms whose regrets are stored, since pull counts do not give them."""
+        """Return the indices of the g whose regrets are stored, as pull counts do not give them."""
         values = enumerate(g.value for g in self.transforms)
         return [i for i, g in values if instance.prior or objective_of(g).additive_g is None]
 
     @functools.cached_property
     def needs_whole_cells(self) -> bool:
-        """Whether a cell's runs are played at once, since a run's term depends on the others."""
+        """Whether all a cell's runs must be played together, as an objective is not a mean."""
         return not all(objective_of(g.value).is_a_mean for g in self.transforms)
 
     @property
     def has_own_code(self) -> bool:
-        """Whether the ids of its cells rest on traced programs."""
+        """Whether the study uses a user's code, which cell ids identify by tracing it."""
         policies = filter(None, [*(x.value for x in self.policies), self.search.against])
         has_own_g = not all(objective_of(g.value).is_built_in for g in self.transforms)
         is_known = is_library_code(self.rewards.kind) and all(map(is_library_policy, policies))
@@ -155,7 +163,7 @@ class Study:
 
     @functools.cached_property
     def cells(self) -> list[Cell]:
-        """In the order of the axes. Ids and seeds depend on a cell's content, not on its place."""
+        """The grid's cells, in the axes' order. Ids and seeds depend on content, not position."""
         problems: list[tuple[dict[str, int], Any, Any]]
         names = [g_identity(g.value) for g in self.transforms]
 
@@ -207,7 +215,7 @@ class Study:
         return digest(self.spec, self.title, self.runs, self.axes, transforms, cells)[:12]
 
     def rounds(self, horizon: int) -> list[int]:
-        """Where the pull counts are recorded. The last is the horizon."""
+        """Return the rounds at which pull counts are recorded. The last is the horizon."""
         if self.is_logarithmic:
             spaced = np.geomspace(1, horizon, self.checkpoints).round()
             # Keep the checkpoints distinct, since the first few could round to the same round.
@@ -217,6 +225,7 @@ class Study:
 
 
 def _fingerprint(instance: Instance) -> str:
+    """Return text that identifies an instance by its numbers, or a prior by its code."""
     if instance.prior:
         return prior_identity(instance.prior) + (" in float64" if instance.is_wide else "")
     # Adding 0 turns -0 into 0.

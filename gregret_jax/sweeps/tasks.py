@@ -1,4 +1,4 @@
-"""Units of work. Each can be sent to another machine, and gives the bytes of one part."""
+"""A sweep's units of work. Each can run on another machine, and returns one file's bytes."""
 
 import dataclasses
 from collections.abc import Callable
@@ -30,14 +30,14 @@ _OF_SCORES = ("cell", "run", "checkpoint", "score")
 
 
 def _keys(seeds: Any) -> jax.Array:
-    """What `jax.random.key` gives by default, whatever this process's settings."""
+    """Return `jax.random.key` of each seed as JAX's defaults make it, whatever the settings."""
     words = np.stack([np.zeros_like(seeds), seeds], axis=-1).astype(np.uint32)
     return jax.random.wrap_key_data(jax.numpy.asarray(words), impl="threefry2x32")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Simulation:
-    """Consecutive runs of cells of one shape. The lists have an entry for each cell."""
+    """A task that plays a range of runs for cells of one shape. The lists are by cell."""
 
     cells: list[Cell]
     policies: list[Policy]
@@ -49,7 +49,7 @@ class Simulation:
     engine: str
     #: The transforms whose regrets are stored.
     scored: list[Loss]
-    #: In arbitrary units of time.
+    #: The task's estimated time, in arbitrary units.
     cost: float = 0.0
 
     @classmethod
@@ -71,6 +71,7 @@ class Simulation:
 
     @property
     def stem(self) -> str:
+        """The start of the name of the file that holds this task's results."""
         return f"{self.cells[0].id[:12]}-{self.first_run}"
 
     def batch(self) -> tuple[Policy, Bandit]:
@@ -80,6 +81,7 @@ class Simulation:
         return stacked(self.policies), self.rewards.restored(means, gaps, sigma)
 
     def halves(self) -> list[Self]:
+        """Return two tasks, each with half of the cells."""
         middle = len(self.cells) // 2
         return [
             dataclasses.replace(
@@ -93,6 +95,7 @@ class Simulation:
         ]
 
     def perform(self, progress: Progress | None = None) -> bytes:
+        """Play the runs, and return the bytes of the part that holds them."""
         (policy, bandit), cell = self.batch(), self.cells[0]
         keys = _keys([cell.seed for cell in self.cells])
         instances: Bandit | InstancePrior = bandit
@@ -115,6 +118,7 @@ class Simulation:
         return self.encode(plain, reweighted(sampler, plain, keys, runs))
 
     def _recorded(self, played: Runs) -> dict[str, Any]:
+        """Return the variables to store: pull counts, and any regrets that they do not give."""
         shape, has_curve = (len(self.cells), self.runs, len(self.rounds)), len(self.rounds) > 1
         pulls = np.asarray(played.checkpoint_pulls if has_curve else played.pulls)
         pulls = pulls.reshape(*shape, -1).astype(np.min_scalar_type(self.rounds[-1]))
@@ -130,7 +134,7 @@ class Simulation:
         return variables
 
     def _terms(self, scores: np.ndarray, weights: np.ndarray | None) -> dict[str, Any]:
-        """So that `load` needs no objective's code. Also the errors that the terms may not show."""
+        """Return each run's term and the sectioned errors, so `load` needs no objective's code."""
         terms, errors = scores.copy(), np.zeros_like(scores[:, 0])
         weights = None if weights is None else weights[:, None]
         for place, objective in enumerate(map(objective_of, self.scored)):
@@ -141,6 +145,7 @@ class Simulation:
         return {"terms": (_OF_SCORES, terms), "sectioned": (("cell", *_OF_SCORES[2:]), errors)}
 
     def encode(self, plain: Runs, weighted: Sample | None) -> bytes:
+        """Return the bytes of the part that holds these plain runs, and any weighted ones."""
         distinct = {id(policy): policy for policy in self.policies}
         names = {key: naming.describe(policy) for key, policy in distinct.items()}
         variables: dict[str, Any] = {
@@ -155,7 +160,7 @@ class Simulation:
             "seed": ("cell", [cell.seed for cell in self.cells]),
         }
         if self.scored and not plain._has_density:
-            # Times the runs, since other parts may add more of them.
+            # Store the error times the number of runs, since other parts may add more runs.
             moves = [
                 unseen_error(x, plain, x.outcomes(plain)) for x in map(objective_of, self.scored)
             ]
@@ -175,13 +180,13 @@ class Simulation:
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class SearchTask:
-    """One cell's worst-case search."""
+    """A task that searches for one cell's worst case."""
 
     cells: list[Cell]
     search: Search
-    #: In arbitrary units of time.
+    #: The task's estimated time, in arbitrary units.
     cost: float = 0.0
-    #: Whether the plan expects it to play no runs.
+    #: Whether the regret is expected to come from a formula, with no runs.
     is_computed: bool = False
 
     @classmethod

@@ -83,7 +83,7 @@ class InstancePool:
     def _heat(
         self, samples: np.ndarray, policy: Policy, members: np.ndarray, places: tuple, runs: int
     ) -> np.ndarray:
-        """Return `samples` extended to `runs` runs: with fresh ones at `places`, and NaN elsewhere."""
+        """Return `samples` extended to `runs` runs: fresh at `places`, and NaN elsewhere."""
         free = self._paired.free_runs(samples[..., :0].sum(axis=-1)[places].size)
         fresh = self._paired.samples(
             policy, self._bandit(members), max(runs - samples.shape[-1], free, 2)
@@ -115,8 +115,13 @@ class InstancePool:
             """Return each setting's worst case, negated, since the race is for the largest."""
             nonlocal samples
             columns = matters[is_open].any(axis=0)
-            arguments = batch_of(settings[is_open]), members[columns], np.ix_(is_open, columns)
-            samples = self._heat(samples, *arguments, runs)
+            samples = self._heat(
+                samples,
+                batch_of(settings[is_open]),
+                members[columns],
+                np.ix_(is_open, columns),
+                runs,
+            )
             own = list(map(Costs.of_samples, samples))
             worst = [int(each.regret.argmax()) for each in own]
             for number, (lead, error) in enumerate(map(Costs.behind, own, worst)):
