@@ -118,8 +118,6 @@ class Evaluator(Protocol):
     """Estimates the regrets that steer a search, for one policy, objective and problem.
 
     An instance is a row of `gaps` and a best mean. An evaluator that uses a formula ignores `runs`.
-
-    An instance is a row of `gaps` and a best mean. A formula ignores every number of runs.
     """
 
     #: Whether moving all means together changes nothing, so that a search need not try it.
@@ -136,8 +134,6 @@ class Evaluator(Protocol):
         """Return the slopes for one step of a climb, in which the means drop by about `falls`.
 
         A step that `is_late` in the climb needs them more accurately than an early one.
-
-        A late step needs them more accurately than an early one.
         """
 
     def work(self, gaps: np.ndarray, best: np.ndarray) -> np.ndarray:

@@ -146,7 +146,7 @@ class SearchOptions(_Checked):
 
     @property
     def only_climbs(self) -> bool:
-        """Whether the user gave starts or an optimizer, so that the search only climbs from them."""
+        """Whether the user gave starts or an optimizer, so that the search makes only climbs."""
         return self.has_given_starts or self.optimizer is not None
 
 

@@ -70,8 +70,6 @@ def long_call(label: str) -> Callable[[_Function], _Function]:
 
     The function runs under `usual_settings`. If the user passes a `progress`, that replaces the
     display, and is called under the user's own settings.
-
-    A `progress` that is given takes the place of that. It is the user's code, with their settings.
     """
 
     def decorated(function: _Function) -> _Function:

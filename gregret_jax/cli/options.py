@@ -33,8 +33,6 @@ def with_flags(options: Mapping[str, Option]) -> Callable[[Any], Any]:
     """Return a decorator that gives a command a flag for each option, in place of `**given`.
 
     A flag that is not given is None, so that the option's own default applies.
-
-    A flag that is not given is None, so that the option's default has one home.
     """
 
     def flag(name: str, each: Option) -> inspect.Parameter:

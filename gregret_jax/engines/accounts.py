@@ -1,4 +1,4 @@
-"""Keep a tile's `Meter` up to date: inside the caller's trace, or call by call."""
+"""Add up a tile's `Timed` losses between stretches of play, under tracing or eagerly."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +18,7 @@ from gregret_jax.policies.statistics import Total
 def metered_readings(
     job: Job, advance: Callable, tile: Tile, stops: jax.Array, entries: Any
 ) -> tuple[Tile, tuple[Reading, jax.Array]]:
+    """Play a traced tile to each stop, and return it with each stop's reading and total losses."""
     size, meter, inputs = job.program.recorded_rounds, job.meter, job.numbers.meter_inputs
     assert meter is not None
     assert inputs is not None
@@ -38,7 +39,7 @@ def metered_readings(
     # Start from an empty reading of round 0, with the right shapes.
     reading = jax.eval_shape(lambda: advance(tile, stops[0])[1])
     totals = jax.eval_shape(
-        lambda: meter.read(job.runs, tile.trajectory, inputs, entries, *[stops[0]] * 2)
+        lambda: meter.read(job.runs, tile.trajectory, inputs, entries, stops[0], stops[0])
     )
     first = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), reading)
     last, found = jax.lax.scan(play_until, (tile, first, Total.zeros(*totals.shape)), stops)
@@ -46,12 +47,12 @@ def metered_readings(
 
 
 def widest_floats() -> Any:
-    """An eager meter works in these, since 0.999999 ** t has few right digits in float32."""
+    """Return a context with float64 on, except on a TPU: 0.999999 ** t is poor in float32."""
     return jax.enable_x64(hardware.platform() != "tpu")
 
 
 class RunningCharges:
-    """Of one tile, whose `lanes` are `[devices, width]`."""
+    """The running totals of `Timed` losses for one tile, whose `lanes` are `[devices, width]`."""
 
     def __init__(self, job: Job, lanes: np.ndarray) -> None:
         self._job, self._entries = job, job.entries(lanes)
@@ -61,11 +62,12 @@ class RunningCharges:
         self.readings: list[np.ndarray] = []
 
     def pause(self, played: int, stop: Any) -> Any:
-        """The round to play to next, at the latest where the ring is full."""
+        """Return the round to play to next: `stop`, or sooner if the ring buffer would be full."""
         size = self._job.program.recorded_rounds
         return np.array(min(int(stop), (played // size + 1) * size), stop.dtype)
 
     def charge(self, ring: tuple, start: int, stop: int, is_wanted: bool) -> None:
+        """Add the losses of the rounds (start, stop], and keep the total if it `is_wanted`."""
         job = self._job
         with widest_floats():
             arrays = ring, job.numbers.meter_inputs, self._entries

@@ -1,4 +1,4 @@
-"""The protocol that every engine is written on."""
+"""The protocol that every engine implements."""
 
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -26,21 +26,22 @@ class Request(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """Some lanes in mid-play. The lanes are on the last axis of each array but a scalar."""
+    """The state of some runs that are played together, one in each lane of the last axis."""
 
     streams: Streams
-    #: The engine's own.
+    #: The runs' state, in a form that only the engine knows.
     state: Any
-    #: The arms and rewards of the recorded rounds, which are on axis 0. For a `Meter` it is a
-    #: ring, without the rewards.
+    #: The arms and rewards of the recorded rounds, with rounds on axis 0. For a `Meter` it is a
+    #: ring buffer of arms only.
     trajectory: tuple[jax.Array, Any] | None = None
     ledger: Ledger | None = None
 
 
 class Reading(NamedTuple):
-    """What an engine reports of a tile."""
+    """The pulls and reward sums that an engine reports for a tile when it pauses."""
 
-    #: The round that every lane has got to, at most the one asked for. The pulls are as of then.
+    #: The round that every lane has reached, at most the one asked for. `pulls` is as of that
+    #: round.
     reached: Array
     pulls: Array
     #: Parts that add up to the reward sums.
@@ -49,12 +50,12 @@ class Reading(NamedTuple):
     scores: Array | None = None
     #: `[others, arms, lanes]`: each arm's log-likelihood ratio, if the lanes have `alternatives`.
     log_ratios: Array | None = None
-    #: How many rewards are in the sums, if a lane may have played past that round.
+    #: How many rewards are in `sums`, if a lane may have played past the round `reached`.
     counts: Array | None = None
 
     @property
     def evidence(self) -> Array:
-        """What the likelihood of the rewards so far depends on, `[..., parts, arms, lanes]`."""
+        """The statistics that the rewards' likelihood depends on, `[..., parts, arms, lanes]`."""
         if self.log_ratios is not None:
             return self.log_ratios
         xp, counts = namespace(self.pulls), self.pulls if self.counts is None else self.counts
@@ -63,28 +64,30 @@ class Reading(NamedTuple):
 
 @runtime_checkable
 class Engine(Protocol):
+    """Plays the rounds of a tile of runs."""
+
     name: str
     max_horizon: int
     needs_float64: bool
-    #: Its time grows about as the rounds to this power, by which progress is reported.
+    #: The engine's time grows about as the rounds to this power. Progress reports use it.
     time_exponent: float
 
     def obstacle(self, request: Request) -> str | None:
-        """Why it cannot play this, as the end of a sentence that starts with its name."""
+        """Return None, or why the engine cannot play this, as words to follow its name."""
 
     def costs(self, request: Request, each: bool) -> np.ndarray:
-        """A run's rough time in rounds of the scan, for `each` entry of the batch or a sample."""
+        """Return a run's rough time in rounds of the scan, for `each` batch entry or a sample."""
 
     def keeps_ledger(self, checkpoints: int, horizon: int) -> bool:
-        """Whether it would fill in a `Ledger` for so many checkpoints, and not stop at each."""
+        """Return whether the engine records so many checkpoints in a `Ledger`, without stops."""
 
     def begin(
         self, layout: Layout, streams: Streams, horizon: jax.Array, checkpoints: jax.Array
     ) -> Tile:
-        """A tile before round 1, with a ledger if there are `checkpoints`."""
+        """Return a tile before round 1, with a ledger if there are `checkpoints`."""
 
     def recommendation(self, layout: Layout, tile: Tile) -> jax.Array | None:
-        """`[arms, lanes]`: each arm's share of the policy's own recommendation, if it makes one."""
+        """Return each arm's share of the policy's recommendation, `[arms, lanes]`, or None."""
 
     def advance(
         self, layout: Layout, tile: Tile, stop: jax.Array, blocks: jax.Array

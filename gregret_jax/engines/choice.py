@@ -1,4 +1,4 @@
-"""Which engine plays a request. That depends on the problem and the device, not on key or runs."""
+"""Choose the engine for a request, by the problem and the device, never by key or runs."""
 
 import jax
 import numpy as np
@@ -15,10 +15,10 @@ from gregret_jax.engines.scan.engine import Scan
 from gregret_jax.policies.base import check_support
 from gregret_jax.rewards import Family
 
-#: The first can play anything, and wins a tie.
+#: The engines by name. The first can play anything, and is chosen if the costs tie.
 ENGINES: dict[str, Engine] = {"scan": Scan(), "leap": Leap()}
 _FUSED_SCAN = FusedScan()
-# Below this, another engine's longer compilation outweighs what it could save.
+# Below this horizon the scan is used, since the leap engine takes longer to compile than it saves.
 _SHORT_HORIZON = 2000
 # The stride engine is approximate, so it is used only if it is this many times faster.
 _STRIDE, _STRIDE_GAIN = Stride(), 3
@@ -31,14 +31,14 @@ def engine_name(name: str) -> str:
 
 
 def checked_horizon(horizon: int, engine: str | Engine = "auto") -> int:
-    """The horizon, within the limit of the engines that might run."""
+    """Return the horizon as an int, or raise if it is past the limit of the allowed engines."""
     named = engine if isinstance(engine, Engine) else ENGINES.get(engine_name(engine))
     most = max(each.max_horizon for each in ([named] if named else ENGINES.values()))
     return checks.whole_number("horizon", horizon, 1, most)
 
 
 def screening_engine(name: str, request: Request) -> tuple[Engine, np.ndarray]:
-    """The engine for runs that only steer a search, and each entry's cost for a run on it."""
+    """Return the engine for runs that only steer a search, and a run's cost for each entry."""
     able = _able_engines(name, request)
     costs = {engine: _costs(engine, request, each=True) for engine in able}
     if engine_name(name) == "auto" and ENGINES["leap"] in able:
@@ -52,11 +52,15 @@ def choose_engine(name: str | Engine, request: Request) -> Engine:
     if isinstance(name, Engine):
         return name
     able = _able_engines(name, request)
-    return min(able, key=lambda x: _costs(x, request, each=False).mean()) if able[1:] else able[0]
+    return (
+        able[0]
+        if len(able) == 1
+        else min(able, key=lambda x: _costs(x, request, each=False).mean())
+    )
 
 
 def engine_of_each(name: str, request: Request) -> tuple[np.ndarray, np.ndarray]:
-    """The engine that each entry of the flat batch would get alone, and a run's cost on it."""
+    """Return the engine that each entry of the flat batch would get alone, and a run's cost."""
     able = _able_engines(name, request)
     costs = np.array([_costs(engine, request, each=True) for engine in able])
     return np.array([engine.name for engine in able])[costs.argmin(axis=0)], costs.min(axis=0)
@@ -70,6 +74,7 @@ def _costs(engine: Engine, request: Request, each: bool) -> np.ndarray:
 
 
 def _able_engines(name: str, request: Request) -> list[Engine]:
+    """Return the engines that `name` allows and that can play the request, or raise if none."""
     check_support(request.policy, Family.fixed(request.bandit))
     engines = ENGINES | {"scan": _FUSED_SCAN} if hardware.wants_fusion() else ENGINES
     if (name := engine_name(name)) != "auto":
@@ -82,7 +87,8 @@ def _able_engines(name: str, request: Request) -> list[Engine]:
         return able
     reasons = []
     for engine in others:
-        # The cost model needs concrete values.
+        # Do not choose another engine under tracing, since estimating its cost needs concrete
+        # values.
         untimed = request.traced and f"is not automatic under jit; pass engine={engine.name!r}"
         if reason := engine.obstacle(request) or untimed:
             reasons.append(f"the {engine.name} engine {reason}")

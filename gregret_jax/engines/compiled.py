@@ -15,9 +15,10 @@ _cache: Memo[Callable] = Memo(128)
 
 
 def compiled(function: Callable, constants: tuple, shaped: Any, **options: Any) -> Callable:
-    """`function` jitted, with `constants` as its first arguments. They are told apart by equality.
+    """Return `function` jitted and cached, with `constants` bound as its first arguments.
 
-    `shaped` holds arrays whose shapes settle those of the other arguments.
+    Constants are compared by equality. `shaped` holds arrays whose shapes determine those of the
+    other arguments.
     """
     bound = functools.partial(function, *constants)
     if jax.config.values["jax_disable_jit"]:

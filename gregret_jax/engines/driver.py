@@ -27,17 +27,17 @@ from gregret_jax.rewards.base import sums_scores
 
 
 class Tiling(NamedTuple):
-    """Each of `workers` threads keeps one tile of `width` lanes on every device."""
+    """How a job is split: each of `workers` threads has a tile of `width` lanes on each device."""
 
     devices: tuple[jax.Device, ...]
     workers: int
     width: int
-    #: How many blocks one call of the compiled code plays.
+    #: How many blocks of rounds one call of the compiled code plays.
     blocks: int
 
 
 class Outcome(NamedTuple):
-    """Each array's first axis is the lanes."""
+    """The raw results of a job. Each array's first axis is the lanes, one for each run."""
 
     pulls: Array
     sums: Array
@@ -52,7 +52,7 @@ class Outcome(NamedTuple):
 
 
 def run_traced(engine: Engine, job: Job, width: int) -> Outcome:
-    """Tile after tile, as part of the caller's `jit`, `vmap` or `grad`."""
+    """Play a job one tile after another, inside the caller's `jit`, `vmap` or `grad`."""
     constants = engine, job.program, job.runs, job.meter, width
     return compiled(_play_all, constants, job.numbers)(job.numbers)
 
@@ -125,7 +125,7 @@ def _recommendation(
 def _on_each_device(
     step: Callable, constants: tuple, devices: tuple, own: Any, *shared: Any
 ) -> Any:
-    """`step`, where `own` and the result gain a leading axis for the devices."""
+    """Apply `step` on each device. `own` and the result have a leading axis for the devices."""
 
     def on_one(own: Any, shared: Any) -> Any:
         own, shared = jax.tree.map(lambda leaf: leaf[0], own), jax.tree.map(jnp.asarray, shared)
@@ -147,12 +147,16 @@ def _on_each_device(
 def run_eagerly(
     engine: Engine, job: Job, tiling: Tiling, progress: Callable[[float], None] | None
 ) -> Outcome:
-    """In slices short enough to report and to stop. The outcome is NumPy int64 and float64."""
+    """Play a job on all cores and devices, and return its outcome in NumPy int64 and float64.
+
+    The calls are short, so that progress can be reported and the job can be interrupted.
+    """
     while True:
         try:
             return _run(_Runner(engine, job, tiling), tiling.workers, progress)
         except Exception as error:
-            # A policy's own state, or another process, can take more memory than was allowed for.
+            # If memory runs out, retry with narrower tiles. A policy's own state, or another
+            # process, can take more than was allowed for.
             if not hardware.is_out_of_memory(error):
                 raise
             if tiling.width == 1:
@@ -184,6 +188,8 @@ def _by_device(arrays: Any) -> Any:
 
 
 class _Runner:
+    """Plays a job's tiles from several threads, and gathers their results in `outcome`."""
+
     def __init__(self, engine: Engine, job: Job, tiling: Tiling) -> None:
         devices, width, self._blocks = tiling.devices, tiling.width, np.int32(tiling.blocks)
         self._job, self._shape, self._size = job, (len(devices), width), len(devices) * width
@@ -196,7 +202,7 @@ class _Runner:
 
         self._shared = self._weights, job.numbers.horizon, job.numbers.checkpoints
         shapes, constants = (*self._taken(0), *self._shared), (engine, program)
-        # Compiled on its own, so that all policies share this code.
+        # Compile the random streams on their own, so that all policies share that code.
         self._streams = compiled(_on_each_device, (_streams, (), devices), shapes[1])
         any_noise = engine, dataclasses.replace(program, noise_by_arm=False)
         self._begin = compiled(_on_each_device, (_begin, any_noise, devices), shapes)
@@ -234,6 +240,7 @@ class _Runner:
 
     @usual_settings()
     def work(self) -> None:
+        """Play waiting tiles until none is left or the job is stopped."""
         while not self.stopped.is_set():
             with self._lock:
                 number = next(self._waiting, None)
@@ -255,6 +262,7 @@ class _Runner:
         return _by_device(self._job.take(self._lanes(number)))
 
     def _play(self, number: int) -> None:
+        """Play the tile with this number to the horizon, and write its rows of the outcome."""
         numbers, outcome = self._job.numbers, self.outcome
         rows = slice(number * self._size, min((number + 1) * self._size, self._job.size))
         taken, tilt = self._taken(number), _by_device(self._job.tilt_of(self._lanes(number)))

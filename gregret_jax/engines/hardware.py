@@ -9,7 +9,7 @@ from gregret_jax._support import checks
 
 
 def devices() -> tuple[jax.Device, ...]:
-    """Every local device, unless the user has chosen one with `jax.default_device`."""
+    """Return every local device, or the one that the user chose with `jax.default_device`."""
     chosen = jax.default_device.value
     if chosen is None or isinstance(chosen, str):
         return tuple(jax.local_devices(backend=chosen))
@@ -21,7 +21,7 @@ def platform() -> str:
 
 
 def wants_fusion() -> bool:
-    """Whether to lay work out for an accelerator. GREGRET_LAYOUT overrides the device's say."""
+    """Return whether to lay work out for an accelerator. GREGRET_LAYOUT can override this."""
     asked = os.environ.get("GREGRET_LAYOUT") or "auto"
     asked = checks.one_of("GREGRET_LAYOUT", asked, ["auto", "cpu", "accelerator"])
     if jax.config.values["jax_disable_jit"]:
@@ -30,7 +30,7 @@ def wants_fusion() -> bool:
 
 
 def layout_platform() -> str:
-    """The platform whose side of a `platform_dependent` suits the layout."""
+    """Return the platform whose branch of a `platform_dependent` suits the current layout."""
     if not wants_fusion():
         return "cpu"
     return "cuda" if platform() == "cpu" else platform()
@@ -43,7 +43,7 @@ def core_count() -> int:
 
 
 def worker_count() -> int:
-    """Threads that each keep one tile on every device."""
+    """Return how many threads play tiles. Each keeps one tile on every device."""
     return 1 if wants_fusion() or platform() != "cpu" else max(core_count() // len(devices()), 1)
 
 
@@ -59,7 +59,10 @@ def compiler_options() -> dict[str, int | str] | None:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """XLA raises a `JaxRuntimeError` in a program's first call, and then a `ValueError`."""
+    """Return whether an error means that memory ran out.
+
+    XLA raises a `JaxRuntimeError` in a program's first call, and a `ValueError` in later ones.
+    """
     said = re.search("RESOURCE_EXHAUSTED|out of memory", str(error), re.IGNORECASE)
     is_from_xla = isinstance(error, jax.errors.JaxRuntimeError | ValueError) and said is not None
     return is_from_xla or isinstance(error, MemoryError)

@@ -1,4 +1,4 @@
-"""What a policy and a family compute, as a key to compiled code and to stored results.
+"""Digests of a policy's and a family's code, as keys to compiled code and stored results.
 
 A digest is empty for the library's own code, which cannot be edited and is known by its class.
 """
@@ -23,7 +23,7 @@ from gregret_jax.rewards.scaled import ScaledFamily
 
 
 def _one_round(policy: Policy, arms: int, family: Family, rounds: int) -> tuple:
-    """A function that plays a round of one run, and then its arguments."""
+    """Return a function that plays one round of one run, followed by arguments to trace it."""
     build, numbers = one_of_batch(policy)
 
     def one_round(numbers: list, horizon: jax.Array, sigma: jax.Array, words: jax.Array) -> Any:
@@ -49,7 +49,7 @@ def round_operations(policy: Policy, arms: int, family: Family, horizon: int) ->
 
 
 def policy_fingerprint(policy: Policy, arms: int, family: Family, horizon: int) -> Fingerprint:
-    """Of its formulas for one run, as functions of its hyperparameters and weights."""
+    """Return a digest of a user's policy's traced code, which ignores its numbers' values."""
     if is_library_policy(policy) and not family.has_users_assumptions:
         return Fingerprint("", [])
     playing = _one_round(policy, arms, family, horizon)
@@ -67,7 +67,7 @@ def policy_fingerprint(policy: Policy, arms: int, family: Family, horizon: int) 
 
 
 def family_fingerprint(bandit: Bandit) -> Fingerprint:
-    """Of its formulas for one arm, as functions of the mean and of its `varying_fields`."""
+    """Return a digest of a user's family's traced code, which ignores the means' values."""
     if is_library_code(type(bandit)):
         return Fingerprint("", [])
 

@@ -25,18 +25,19 @@ class Lanes(NamedTuple):
 
     hyperparameters: list[Array | None]
     means: Array
-    #: The family's `varying_fields`.
+    #: The family's parameters that differ by batch entry or by arm.
     fields: dict[str, Array]
-    #: The largest of the arms'.
+    #: The largest of the arms' sigmas.
     sigma: Array
-    #: `[1 + others, arms, lanes]`: the true means, and others whose likelihood is to be added up.
+    #: The true means, and then the other means whose likelihood ratios the engine adds up, `[1 +
+    #: others, arms, lanes]`.
     alternatives: Array | None = None
-    #: The last round for which that is needed. It is the same in every lane.
+    #: The last round in which those likelihood ratios are added up. It is the same in every lane.
     weighed_until: Array | None = None
 
 
 class Tilt(NamedTuple):
-    """For importance sampling, each run draws from other `means` between two of its rounds.
+    """The `means` that each run draws from in the rounds (after, until], to sample rare events.
 
     The lanes are on the last axis. The driver changes the means at a stop, so an engine plays
     such runs as it does any others.
@@ -47,12 +48,13 @@ class Tilt(NamedTuple):
     until: Array
 
     def means_up_to(self, stop: Array, true_means: Array) -> Array:
+        """Return the means in force in the stretch of rounds that ends at `stop`."""
         is_tilted = ((self.after < stop) & (stop <= self.until))[..., None, :]
         return namespace(self, stop, true_means).where(is_tilted, self.means, true_means)
 
 
 class Formulas(NamedTuple):
-    """A family without its `varying_fields`."""
+    """A family's class and constant fields, without the fields that vary by entry or arm."""
 
     kind: type[Bandit]
     constants: tuple[tuple[str, Any], ...]
@@ -70,7 +72,7 @@ class Formulas(NamedTuple):
         return Family(self.kind, self.constants)
 
     def apply(self, name: str, fields: dict[str, Array], *arguments: Any) -> Any:
-        """The one-arm method or attribute of this name, for each entry of arrays that broadcast."""
+        """Apply the family's one-arm method, or read its attribute, over arrays that broadcast."""
 
         def one_arm(fields: dict[str, Array], *arguments: Any) -> Any:
             member = getattr(unchecked(self.kind, dict(self.constants) | fields), name)
@@ -81,12 +83,12 @@ class Formulas(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Program:
-    """What compiled code depends on, beside array shapes. Equal programs compute the same."""
+    """Everything but array shapes that compiled code depends on. It is the key to that code."""
 
     policy_structure: Any
-    #: Its digest covers the policy too.
+    #: The family of rewards. Its `digest` covers the policy's code too.
     family: Formulas
-    #: The horizon if the trajectory is recorded, the size of a meter's ring, or else 0.
+    #: How many rounds the trajectory holds: the horizon, the size of a meter's ring buffer, or 0.
     recorded_rounds: int = 0
     #: Whether a reward's noise is indexed by its arm and pull number, and not by its round.
     noise_by_arm: bool = False
@@ -100,13 +102,13 @@ class Program:
 
     @property
     def outline(self) -> Policy:
-        """The policy with NaN for its numbers, for what it declares."""
+        """The policy with NaN in place of its numbers, from which to read its declarations."""
         leaves = [math.nan if x is None else x for x in self.constants]
         return self.policy_structure.unflatten(leaves)
 
 
 class Layout(NamedTuple):
-    """A program with its numbers. Through it an engine applies one-run formulas to every lane."""
+    """A program with its numbers, which applies a policy's one-run formulas to every lane."""
 
     program: Program
     lanes: Lanes
@@ -118,12 +120,12 @@ class Layout(NamedTuple):
         return self.program.policy_structure.unflatten(leaves)
 
     def first(self, setting: Setting) -> tuple[Any, Setting]:
-        """The policy and the setting of the first lane."""
+        """Return the policy and the setting of the first lane."""
         numbers, setting = jax.tree.map(lambda x: x[..., 0], (self.lanes.hyperparameters, setting))
         return self.policy(numbers), setting
 
     def each_run(self, formula: Callable, *arguments: Any, axis: int = -1) -> Any:
-        """`formula(policy, *arguments)`, where the lanes are this axis of all but scalars."""
+        """Return `formula(policy, *arguments)` for each lane. Arrays have the lanes on `axis`."""
 
         def one_run(numbers: list, _: Array, *arguments: Any) -> Any:
             return formula(self.policy(numbers), *arguments)
@@ -138,11 +140,11 @@ class Layout(NamedTuple):
         return setting_for(self.program.outline, len(self.lanes.means), told, sigma, family)
 
     def assumed_setting(self, horizon: Array) -> Setting:
-        """The setting that a `ScorePolicy` hands to its formulas."""
+        """Return the setting that a `ScorePolicy` hands to its formulas."""
         return self.each_run(lambda policy, x: policy.init(x).setting, self.setting(horizon))
 
     def bonuses(self, counts: jax.Array, t: jax.Array, setting: Setting) -> jax.Array:
-        """A `BonusPolicy`'s formula for counts `[lanes]` or `[n, lanes]`, and t `[lanes]`."""
+        """Return a `BonusPolicy`'s bonus for counts `[lanes]` or `[n, lanes]`, and t `[lanes]`."""
         if counts.ndim > 1:
             return jax.vmap(self.bonuses, (0, None, None))(counts, t, setting)
         return self.each_run(lambda policy, *x: jnp.asarray(policy.bonus(*x)), counts, t, setting)
@@ -153,11 +155,12 @@ class Numbers(NamedTuple):
 
     lanes: Lanes
     weights: list[Array | None]
-    #: `[words, flat batch]`
+    #: The raw words of each entry's random key, `[words, flat batch]`.
     key_words: Array
     first_run: Array
     horizon: Array
-    #: The rounds at which to stop for a reading, and those that a ledger records instead.
+    #: The rounds at which the engine pauses for a reading, and those that a ledger records without
+    #: a pause.
     stops: Array
     checkpoints: Array
     meter_inputs: MeterInputs | None = None
@@ -165,6 +168,8 @@ class Numbers(NamedTuple):
 
 
 class Job(NamedTuple):
+    """All the runs of one call: `runs` for each entry of the batch, each in its own lane."""
+
     program: Program
     runs: int
     numbers: Numbers
@@ -190,7 +195,7 @@ class Job(NamedTuple):
         return self.with_numbers(stops=np.union1d(stops, rounds).astype(stops.dtype))
 
     def entries(self, chosen: Array) -> Array:
-        """Each of these lanes' place in the flat batch."""
+        """Return the index in the flat batch of each of these lanes."""
         return namespace(chosen).minimum(chosen, self.size - 1) // self.runs
 
     def tilt_of(self, chosen: Array) -> Tilt | None:
@@ -198,7 +203,7 @@ class Job(NamedTuple):
         return jax.tree.map(lambda leaf: leaf[..., chosen], self.numbers.tilt)
 
     def take(self, chosen: Array) -> tuple[Lanes, tuple]:
-        """The numbers, key and run number of each lane. Lanes past the end repeat the last."""
+        """Return these lanes' numbers, keys and run numbers. Lanes past the end repeat the last."""
         chosen, numbers = namespace(chosen).minimum(chosen, self.size - 1), self.numbers
         lanes, key_words = jax.tree.map(
             lambda leaf: leaf[..., chosen // self.runs], (numbers.lanes, numbers.key_words)
@@ -207,7 +212,7 @@ class Job(NamedTuple):
 
 
 def flat_batch(array: ArrayLike, batch: tuple[int, ...], own_axes: int = 0) -> Array:
-    """`[*own, flat batch]` from `[*batch, *own]`."""
+    """Return an array `[*batch, *own]` as `[*own, flat batch]`."""
     xp = namespace(array)
     whole = xp.asarray(array)
     own = whole.shape[whole.ndim - own_axes :]
@@ -218,7 +223,7 @@ def flat_batch(array: ArrayLike, batch: tuple[int, ...], own_axes: int = 0) -> A
 def lay_out(
     policy: Policy, bandit: Bandit, means: Array, batch: tuple[int, ...], digest: str
 ) -> Layout:
-    """Part the code from the numbers, and flatten the batch. `means` replace the bandit's."""
+    """Separate the code from the numbers, and flatten the batch. `means` replace the bandit's."""
     leaves, fields = list(leaves_of(policy)), varying_fields(bandit)
     program = Program(
         jax.tree.structure(policy),

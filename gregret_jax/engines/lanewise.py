@@ -56,6 +56,7 @@ def _evaluate(program: Any, lanes: int, *inputs: Any) -> list:
 
 
 def _apply(equation: Any, lanes: int, operands: list) -> list:
+    """Apply one traced operation to operands, some of which have a last axis of lanes."""
     primitive, parameters = equation.primitive, equation.params
     singles = [variable.aval for variable in equation.invars]
     axes = [

@@ -7,25 +7,26 @@ import jax.numpy as jnp
 
 from gregret_jax._support.arrays import Array
 
-#: On a CPU a ledger has to be compiled for its size, which is not worth it up to this many.
+#: Up to this many checkpoints, a CPU stops at each, since compiling a ledger would cost more.
 FEW_CHECKPOINTS = 256
 
 
 class Ledger(NamedTuple):
-    """Each array is `[checkpoints, arms, lanes]`, and has the change from the checkpoint before."""
+    """The pulls made between one checkpoint and the next, `[checkpoints, arms, lanes]`."""
 
     checkpoints: jax.Array
     pulls: jax.Array
-    #: For an engine that books only changes of lead: 1 for the arm that is pulled in every round.
+    #: For an engine that records only changes of leader: the change, since the last checkpoint, in
+    #: a one-hot mark of the arm that is pulled in every round.
     leads: jax.Array | None = None
 
     def with_rounds(self, rounds: jax.Array, is_played: jax.Array, arms: jax.Array) -> Self:
-        """`arms` is `[rounds, lanes]`, and the first round is number 0."""
+        """Return the ledger after pulls of `arms`, `[rounds, lanes]`. Rounds count from 0."""
         rows = jnp.where(is_played, self._rows(rounds), len(self.checkpoints))
         return self._replace(pulls=_added(self.pulls, rows[:, None], arms, 1))
 
     def with_leads(self, rounds: jax.Array, old: jax.Array, new: jax.Array) -> Self:
-        """After so many `rounds`, the `new` arm takes over. All are `[changes, lanes]`."""
+        """Return the ledger with `new` arms replacing `old` after `rounds`, `[changes, lanes]`."""
         rounds = rounds.astype(self.pulls.dtype)
         rows, arms = jnp.tile(self._rows(rounds), (2, 1)), jnp.vstack([old, new])
         signs = jnp.vstack([-1 * (rounds > 0), jnp.ones_like(rounds)])
@@ -40,7 +41,7 @@ class Ledger(NamedTuple):
         return jnp.searchsorted(self.checkpoints, rounds, side="right", method=method)
 
     def counts(self) -> jax.Array:
-        """Each arm's pulls up to each checkpoint. A scan is several times faster than `cumsum`."""
+        """Return each arm's pulls up to each checkpoint, by a scan, which beats `cumsum`."""
 
         def add_row(sums: Ledger, row: Ledger) -> tuple[Ledger, jax.Array]:
             sums = jax.tree.map(jnp.add, sums, row)

@@ -23,16 +23,19 @@ _PAGE = 128
 
 
 def ring_size(horizon: int) -> int:
-    """A multiple of a page, and of every engine's block. A longer ring means fewer calls."""
+    """Return how many rounds the ring buffer of arms holds. A longer one means fewer calls.
+
+    It is a multiple of `_PAGE`, and of every engine's block.
+    """
     if horizon <= 256:
         return 256
     return 1024 if horizon <= 4096 else 4096
 
 
 class MeterInputs(NamedTuple):
-    """A meter's numbers."""
+    """The arrays that a `Meter` needs."""
 
-    #: `[arms, flat batch]`
+    #: The gaps, `[arms, flat batch]`.
     gaps: Array
     #: The traced values that the losses close over.
     parameters: list
@@ -40,10 +43,10 @@ class MeterInputs(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Meter:
-    """Gives one total for each loss.
+    """Adds up losses that depend on the round, and gives one total for each loss.
 
-    With `slopes`, it gives for each arm the one loss and its derivatives in the gap and in the
-    parameters, end to end.
+    With `slopes` there is one loss. For each arm in turn, the totals are then that loss, its
+    derivative in the gap, and its derivatives in the parameters.
     """
 
     digest: str
@@ -75,7 +78,7 @@ class Meter:
         start: Array,
         stop: Array,
     ) -> jax.Array:
-        """`[totals, lanes]`, for the rounds after `start` up to `stop`, which are in the ring.
+        """Return the losses of the rounds (start, stop], which are in the ring, `[totals, lanes]`.
 
         `entries` is each lane's place in the flat batch, and each entry has `runs` lanes.
         """
@@ -97,9 +100,10 @@ class Meter:
         inputs: MeterInputs,
         entries: jax.Array,
         rounds: Array,
-        *ends: Array,
+        start: Array,
+        stop: Array,
     ) -> jax.Array:
-        (pulled, _), gaps, (start, stop) = page, jnp.asarray(inputs.gaps, float), ends
+        (pulled, _), gaps = page, jnp.asarray(inputs.gaps, float)
         lanes, arms = pulled.shape[1], len(gaps)
         is_new = ((rounds > start) & (rounds <= stop))[:, None, None]
         t, pulled = jnp.clip(rounds, start + 1, stop).astype(float)[:, None], jnp.maximum(pulled, 0)
@@ -124,7 +128,7 @@ class Meter:
 
 
 def _look_up(table: jax.Array, columns: jax.Array) -> jax.Array:
-    """`[rows, lanes, totals]`, from each row's own part of the table."""
+    """Return `table[row, columns[row, lane]]` for each row and lane, `[rows, lanes, totals]`."""
     rows, width, totals = table.shape
     if width > _FEW_COLUMNS:
         places = jnp.arange(rows)[:, None] * width + columns

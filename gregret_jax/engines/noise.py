@@ -21,9 +21,9 @@ class Streams(NamedTuple):
 
 
 def run_streams(key_words: jax.Array, run_numbers: jax.Array) -> Streams:
-    """From `[words, lanes]` and `[lanes]`."""
+    """Return each run's keys, from `key_words` `[words, lanes]` and `run_numbers` `[lanes]`."""
 
-    # Always Threefry, whatever the kind of the user's key: some kinds change under vmap.
+    # Always use Threefry, since some other kinds of key give different draws under vmap.
     def folded(words: tuple, numbers: jax.Array) -> tuple[tuple, None]:
         return random_words(as_keys(words), numbers), None
 
@@ -34,10 +34,10 @@ def run_streams(key_words: jax.Array, run_numbers: jax.Array) -> Streams:
 
 
 def fold_in_all(keys: jax.Array, numbers: jax.Array) -> jax.Array:
-    """Each number folded into each key, `[numbers, *keys.shape]`."""
+    """Return each key with each number folded in, `[numbers, *keys.shape]`."""
     return as_keys(random_words(keys, numbers.reshape((-1,) + (1,) * keys.ndim)))
 
 
 def tie_words(keys: jax.Array, rounds: jax.Array) -> jax.Array:
-    """A random word for each round and key, broadcast."""
+    """Return a random word for breaking ties, for each round and key, which broadcast."""
     return hashed(words_of(keys), rounds)

@@ -14,7 +14,10 @@ FEW_ARMS = 16
 
 
 class Mask(NamedTuple):
-    """The arm whose odd `code` times the odd `scale` is `chosen`. There is none where that is 0."""
+    """Each lane's pulled arm as a one-hot mask, which is fastest with few arms.
+
+    It is the arm whose odd code times the odd `scale` equals `chosen`, and none if `chosen` is 0.
+    """
 
     codes: np.ndarray
     scale: jax.Array | np.uint32
@@ -33,18 +36,19 @@ class Mask(NamedTuple):
 
     @property
     def quick_arm(self) -> jax.Array:
-        """The same for a single reader, and 0 where none was pulled."""
+        """`arm`, but 0 where none was pulled, and faster if only one operation reads it."""
         return self.peek(np.arange(len(self.codes), dtype=np.int32))  # type: ignore[arg-type]
 
     def narrow(self, array: jax.Array) -> jax.Array:
-        """The cheapest array to compute with before `take` or `add`."""
+        """Return the array in its cheapest form for `take` or `add`, which for a mask is whole."""
         return array
 
     def take(self, array: jax.Array) -> jax.Array:
+        """Return the pulled arm's entry in each lane."""
         return jnp.where(self.mask, array, 0).sum(axis=0, dtype=array.dtype)
 
     def peek(self, array: jax.Array) -> jax.Array:
-        """`take` arm by arm, which XLA fuses into a single reader but would repeat for several."""
+        """Return what `take` does, in a form that is faster if only one operation reads it."""
         rows = zip(self.codes, array, strict=True)
         terms = [jnp.where(code * self.scale == self.chosen, row, 0) for code, row in rows]
         return sum(terms[1:], terms[0])
@@ -63,9 +67,11 @@ class Mask(NamedTuple):
 
 
 class Position(NamedTuple):
-    #: -1 where no arm was pulled.
+    """Each lane's pulled arm as an index, which is fastest with many arms."""
+
+    #: The arm's number, or -1 where no arm was pulled.
     arm: jax.Array
-    #: Its place in a shortlist, if one is kept, and -1 where it is not on it.
+    #: The arm's place in the shortlist, if one is kept, or -1 if it is not on it.
     place: jax.Array | None = None
 
     def one_hot(self, like: jax.Array) -> jax.Array:
@@ -112,7 +118,7 @@ def arm_numbers(like: jax.Array) -> jax.Array:
 
 
 def pulled_arm(arm: jax.Array, like: jax.Array) -> Pulled:
-    """From an arm's number. One out of range counts as no pull."""
+    """Return arm numbers as a `Mask` or a `Position`. One out of range counts as no pull."""
     arm = jnp.where((arm >= 0) & (arm < len(like)), arm, -1).astype(jnp.int32)
     if len(like) > FEW_ARMS:
         return Position(arm)

@@ -25,14 +25,15 @@ from gregret_jax.rewards import Bandit, Family
 from gregret_jax.rewards.base import largest_sigma
 from gregret_jax.rewards.laws import law_fault
 
-# A search leaps hundreds of times with one bonus. Each key holds every value that a test reads.
+# Results of the test of monotonicity, cached since a search uses one bonus hundreds of times. Each
+# key holds every value that the test reads.
 _monotony_faults: Memo[str | None] = Memo(4096)
 
 
 def safe_engine(name: str | Engine, request: Request) -> Engine:
-    """The chosen engine, or the scan in place of one that would rely on a false declaration.
+    """Return the chosen engine, or the scan if the other would rely on a false declaration.
 
-    Traced values cannot be tested. They leap only if the user names that engine.
+    Traced values cannot be tested, so they use the leap engine only if the user names it.
     """
     engine = choose_engine(name, request)
     if engine.name != "scan" and (fault := _fault_of_a_leap(request)):
@@ -43,9 +44,9 @@ def safe_engine(name: str | Engine, request: Request) -> Engine:
 
 
 def can_centre(policy: Policy, bandit: Bandit, horizon: int, may_test: bool = False) -> bool:
-    """Whether shifting all the means is known to leave the pulls as they are.
+    """Return whether shifting all the means is known to leave the pulls as they are.
 
-    A user's declaration counts only if it `may_test` them, and their values are not traced.
+    A user's declaration counts only if `may_test` is true, nothing is traced, and it passes a test.
     """
     if not (policy.shift_invariant and bandit.normal_rewards):
         return False
@@ -73,7 +74,7 @@ def false_declaration(fault: str) -> BadValue:
 
 
 def _fault_of_a_leap(request: Request) -> str | None:
-    """A false declaration of normal rewards or of a monotone bonus, or None."""
+    """Return a message if a claim of normal rewards or of monotonicity is false, or else None."""
     policy, bandit, horizon, *_ = request
     if bandit.normal_rewards and not is_traced(bandit) and (fault := law_fault(bandit)):
         return fault
@@ -100,7 +101,7 @@ def _fault_of_a_leap(request: Request) -> str | None:
 
 
 def _settings(policy: Any, bandit: Bandit, horizon: int) -> Iterator[tuple[Any, Problem]]:
-    """Each distinct pair of a single policy of the batch and the sigma that it meets."""
+    """Yield each distinct single policy of the batch, with the problem for each of its sigmas."""
     shape = batch_shape(policy)
     numbers = np.arange(math.prod(shape)).reshape(shape)
     for number, sigma in dict.fromkeys(np.broadcast(numbers, largest_sigma(bandit))):

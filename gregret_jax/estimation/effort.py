@@ -10,8 +10,6 @@ class Effort:
     """Reports the fraction of a job that is done. Work is counted in any unit, such as runs.
 
     When more work turns up, the fraction falls if `may_fall`, and otherwise stands still.
-
-    If the fraction `may_fall`, it does so when more work turns up. Otherwise it waits.
     """
 
     def __init__(self, progress: Progress | None, planned: float, may_fall: bool = False) -> None:

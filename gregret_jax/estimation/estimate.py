@@ -117,8 +117,6 @@ def sectioned_error(objective: Objective, outcomes: Array, weights: Array | None
 
     It is 0 for a mean. Other objectives need it since their runs' influences can all vanish, as a
     CVaR's do if the worst runs cost the same.
-
-    Its influences can all vanish, as a CVaR's do if the worst runs cost the same.
     """
     xp, parts = namespace(outcomes, weights), min(_SECTIONS, outcomes.shape[-1])
     if objective.is_a_mean or parts < 2:
@@ -135,9 +133,6 @@ def unseen_error(objective: Objective, played: Any, outcomes: Array) -> Array:
 
     It is 0 where the runs differ, and is used when no pilot could look for a rare event. `played`
     holds some of the `Runs` that gave these `outcomes`.
-
-    This is the error of runs for which no pilot could look for a rare event. `played` is some of
-    the `Runs` whose `outcomes` these are.
     """
     xp, runs = namespace(outcomes), outcomes.shape[-1]
     widest = 1.0 if is_traced(played.gaps) else float(played.gaps.max())
@@ -163,8 +158,6 @@ def widened(plain: Estimate, weighted: Estimate, true_error: Array, is_weighted:
     """Return the plain estimate, with its error widened where the weighted one casts doubt.
 
     `true_error` is the plain estimate's standard error, as computed from the weighted runs.
-
-    `true_error` is the one that the weighted runs say that so many plain ones have.
     """
     distance = np.abs(weighted.mean - plain.mean)
     noise, rounding = np.hypot(plain.stderr, weighted.stderr), 1e-9 * np.abs(plain.mean)

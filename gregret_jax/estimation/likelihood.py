@@ -44,8 +44,6 @@ def quietest(shift: Array, shares: Array) -> Array:
 
     The gaps change as before, but the most observed arms hardly move. Otherwise the best arm's
     likelihood adds noise that grows like sqrt(T).
-
-    Otherwise the best arm's likelihood adds noise that grows like sqrt(T).
     """
     return shift - (shift * shares).sum(axis=-1, keepdims=True)
 

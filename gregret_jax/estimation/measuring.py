@@ -152,8 +152,6 @@ def reported(
 
     With `exactly`, just that many runs are played. A second sampler is a rival's, and the result is
     then the excess over the rival's regret, on paired runs.
-
-    A second sampler is a rival's. The result is then the excess over its regret, on paired runs.
     """
     sampler, *rivals = samplers
     cost = 0.0 if exactly else run_cost(sampler)

@@ -45,9 +45,6 @@ def race(
 
     `estimate(runs, is_open)` returns the costs of all entrants, from `runs` runs for those still in
     the race. Outsiders are expected to lose, and are handicapped so as not to win by luck.
-
-    `estimate(runs, is_open)` is of all entrants, and rests on so many runs for the open ones.
-    Outsiders are expected to lose, and should not win by luck.
     """
     # The largest of n noisy estimates is about sqrt(2 log n) standard errors too high.
     errors = np.where(is_outsider, rules.caution, math.sqrt(2 * math.log(len(is_outsider))) + 0.5)

@@ -132,8 +132,6 @@ class Checkpoints(Recording):
     """Records the pull counts, and any `Timed` totals, after each of `rounds`, in any order.
 
     It must be added after any `TimedTotals`. `totals` is how many totals that one records.
-
-    It must come after a `TimedTotals`, whose number of `totals` it is given.
     """
 
     rounds: np.ndarray

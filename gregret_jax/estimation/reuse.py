@@ -169,8 +169,6 @@ class Archive:
 
         An instance gets weighted batches or plain ones, as `is_weighted` says. If that is None, all
         get plain batches that still hold their `evidence`.
-
-        They are of its own kind, weighted or plain. With no kinds, they are plain, with evidence.
         """
         batches = self._batches
         if is_weighted is None:

@@ -18,9 +18,6 @@ def quantile(samples: Array, level: float) -> Estimate:
 
     1.96 standard errors reach both ends of the distribution-free 95% interval. An error from a
     density estimate would not do, since a regret takes few distinct values.
-
-    Its error is such that 1.96 of it reach both order statistics of the distribution-free 95%
-    interval. A density would not do, since a regret takes few distinct values.
     """
     xp, runs = namespace(samples), samples.shape[-1]
     ordered = xp.where(xp.isnan(samples).any(axis=-1, keepdims=True), xp.nan, xp.sort(samples))

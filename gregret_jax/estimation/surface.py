@@ -1,8 +1,6 @@
 """The `Evaluator` that estimates regret by simulation, reusing all the runs so far.
 
 Its estimates steer a search. None is reported, since choosing the largest would bias it.
-
-Its estimates steer a search. None of them is reported, since they have a part in the choice.
 """
 
 import collections
@@ -91,9 +89,6 @@ class Surface:
 
     The `sampler` says how runs are played, and its instances are replaced as needed. A slope is
     estimated from at least `runs` runs.
-
-    The `sampler` says how runs are played, on whichever instances. `runs` is the least number
-    behind a slope.
     """
 
     def __init__(

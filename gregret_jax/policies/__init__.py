@@ -58,7 +58,8 @@ POLICIES: dict[str, type[Policy]] = {
     "top-two-thompson": TopTwoThompson,
 }
 WRAPPERS: dict[str, type[Policy]] = {"batched": Batched, "delayed": Delayed}
-#: With those whose weights come from `train` or `minimax`. A policy's file holds its name here.
+#: Every built-in policy by the name that its saved file holds, including those whose weights come
+#: from `train` or `minimax`.
 KINDS = {
     **POLICIES,
     **WRAPPERS,

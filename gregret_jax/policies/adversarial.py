@@ -13,12 +13,12 @@ from gregret_jax.policies.fields import parameter
 from gregret_jax.policies.scores import ScorePolicy
 from gregret_jax.policies.statistics import ArmNoise, ArmStatistics
 
-# Enough for float32 with up to 100 arms.
+# This many steps of Newton's method reach float32's accuracy with up to 100 arms.
 _NEWTON_STEPS = 4
 
 
 class _OnLosses(ScorePolicy):
-    """The memory is each arm's L less the least, and its chance."""
+    """A policy whose memory is each arm's loss L less the least, and its chance of a pull."""
 
     supported_rewards: ClassVar[tuple[str, ...] | None] = ("unit",)
     symmetric: ClassVar[bool] = True
@@ -43,7 +43,7 @@ class _OnLosses(ScorePolicy):
         return losses, weights / weights.sum()
 
     def score_arms(self, statistics: ArmStatistics, noise: ArmNoise) -> jax.Array:
-        """The first of exponential clocks with these rates to ring."""
+        """Draw an arm by its chance, as the first of exponential clocks with those rates."""
         return statistics.memory[1] / -jnp.log(noise.uniform())
 
 

@@ -52,10 +52,10 @@ class Setting(eqx.Module):
         if not isinstance(self.rewards, str):
             self._family = Family.of(self.rewards)
             self.rewards = self._family.name
-        # Policies compare the name, so a built-in family has one spelling.
+        # Normalise a built-in family's name, since policies compare it as text.
         plain = self.rewards.strip().lower().replace("normal", "gaussian")
         self.rewards = plain if plain in FAMILIES else self.rewards
-        # Of any other name, nothing is known but the default: rewards in [0, 1].
+        # An unknown name gets the base class's default, which is rewards in [0, 1].
         self._family = self._family or Family(FAMILIES.get(self.rewards, RewardFamily))
 
     def __check_init__(self) -> None:
@@ -77,16 +77,20 @@ class Setting(eqx.Module):
         return elementwise(one, *(jnp.asarray(x, float) for x in (self.sigma, *arguments)))
 
     def _told_to(self, policy: "Policy", sigma: Real, late: bool) -> "Setting":
-        """Return the setting with these values, and the horizon in the form that a policy wants."""
-        told = sigma, self.rewards, late, self._family
+        """Return the setting for `policy`, with this sigma and with late feedback if `late`.
+
+        The horizon is an int if the policy declares `static_horizon`, and otherwise an array.
+        """
         if not policy.static_horizon:
-            return Setting(self.arms, jnp.asarray(self.horizon, float), *told)
+            return Setting(
+                self.arms, jnp.asarray(self.horizon, float), sigma, self.rewards, late, self._family
+            )
         if is_traced(self.horizon):
             raise BadType(
                 f"{type(policy).__name__} declares static_horizon, but its horizon is traced; pass "
                 "a Python int, and declare static_horizon on any policy that wraps it"
             )
-        return _StaticSetting(self.arms, int(self.horizon), *told)
+        return _StaticSetting(self.arms, int(self.horizon), sigma, self.rewards, late, self._family)
 
 
 class _StaticSetting(Setting):
@@ -94,11 +98,14 @@ class _StaticSetting(Setting):
 
 
 def setting_for(policy: "Policy", arms: int, horizon: Any, sigma: Real, family: Family) -> Setting:
+    """Return the setting that `policy` is given for this problem."""
     return Setting(arms, horizon, sigma, family)._told_to(policy, sigma, late=False)
 
 
 class Policy(eqx.Module):
-    """Three pure functions that play one run. Numeric fields are scalar hyperparameters.
+    """The base class of policies: `init`, `select` and `update` play one run, and are pure.
+
+    Numeric fields are scalar hyperparameters.
 
     An array in a field is a batch of policies, which `simulate` maps over, unless the field is
     declared with `weights`.
@@ -115,12 +122,13 @@ class Policy(eqx.Module):
     #: Whether adding a constant to all rewards leaves the play unchanged. Gaussian rewards are then
     #: centred on the best mean, which keeps float32 accurate, and the search fixes the best mean.
     shift_invariant: ClassVar[bool] = False
-    #: Whether it treats all arms alike, so that the search need not try them in other orders.
+    #: Whether the policy treats all arms alike, so that the search need not try other orders.
     symmetric: ClassVar[bool] = False
-    #: The families that it can play: names, "unit" for any with rewards in [0, 1], or
-    #: "assumed_divergence" for any that has one. None is all.
+    #: The families that the policy can play: names, "unit" for any with rewards in [0, 1], or
+    #: "assumed_divergence" for any that has that method. None means all.
     supported_rewards: ClassVar[tuple[str, ...] | None] = None
-    #: Whether `setting.horizon` is a Python int, which can size an array. Each value compiles.
+    #: Whether `setting.horizon` is a Python int, which can size an array. Each horizon then
+    #: compiles anew.
     static_horizon: ClassVar[bool] = False
 
     recommend: ClassVar[Any] = None
@@ -138,18 +146,18 @@ class Policy(eqx.Module):
 
     @abc.abstractmethod
     def init(self, setting: Setting, key: jax.Array) -> Any:
-        """The state before round 1: a pytree of arrays whose shapes and dtypes stay fixed."""
+        """Return the state before round 1: a pytree of arrays with fixed shapes and dtypes."""
 
     @abc.abstractmethod
     def select(self, state: Any, key: jax.Array) -> jax.Array:
-        """The arm to pull, as an integer scalar. `key` is fresh each round."""
+        """Return the arm to pull, as an integer scalar. `key` is fresh each round."""
 
     @abc.abstractmethod
     def update(self, state: Any, arm: jax.Array, reward: jax.Array) -> Any:
-        """The state after `arm` paid `reward`."""
+        """Return the state after `arm` paid `reward`."""
 
     def check_size(self, arms: int, horizon: int) -> None:
-        """Optional: raise a `ValueError` if it was made for other arms or for fewer rounds."""
+        """Optional: raise a `ValueError` if the policy cannot play so many arms or rounds."""
 
 
 def observed_shape(policy: Policy, arms: int) -> tuple[int, ...]:
@@ -158,7 +166,7 @@ def observed_shape(policy: Policy, arms: int) -> tuple[int, ...]:
 
 
 def _kinds_in(policy: Policy) -> Iterator[type]:
-    """Its class, and those of the policies that it wraps."""
+    """Yield the policy's class, and the classes of any policies that it wraps."""
     return (type(part) for part in modules_of(policy) if isinstance(part, Policy))
 
 
@@ -167,6 +175,7 @@ def is_library_policy(policy: Policy) -> bool:
 
 
 def user_declares(policy: Policy, *names: str) -> bool:
+    """Return whether a user's class in this policy claims any of these properties."""
     return any(is_users_claim(kind, *names) for kind in _kinds_in(policy))
 
 
@@ -181,7 +190,7 @@ def check_support(policy: Policy, family: Family) -> None:
 
 
 def batch_shape(policy: Policy) -> tuple[int, ...]:
-    """The shape that the hyperparameters broadcast to. Also checks that this is a policy."""
+    """Return the shape that the hyperparameters broadcast to, or raise if this is no policy."""
     if isinstance(policy, type) and issubclass(policy, Policy):
         raise BadType(f"policy must be an instance, got the class; write {policy.__name__}()")
     if not isinstance(policy, Policy):
@@ -201,7 +210,7 @@ def require_single(policy: Policy, function: str) -> None:
 
 
 def weights_hint(policy: Policy) -> str:
-    """The end of an error's message, if an array may have been taken for a batch by mistake."""
+    """Return a hint to add to an error, if an array may have been mistaken for a batch."""
     arrays = [f"{x.name} {x.batch_shape}" for x in leaves_of(policy) if x.batch_shape]
     cure = "if it belongs to one policy, declare its field with gr.weights()"
     return f"; the array {', '.join(arrays[:4])} is read as a batch, so {cure}" if arrays else ""

@@ -1,4 +1,4 @@
-"""Tests of what a policy declares of its formulas. Each gives the fault that it finds, or None."""
+"""Tests of the properties that a policy declares. Each returns a fault's message, or None."""
 
 import functools
 import inspect
@@ -25,13 +25,14 @@ from gregret_jax.policies.scores import (
 from gregret_jax.problem import Problem
 
 _CHUNK = 2**15
-# Monotonicity is checked at every count and round, if that takes no more points than this.
+# Monotonicity is tested at every count and round if that takes at most `EVERY_POINT` points.
+# Otherwise it is tested on a grid, whose size `_GRID` and `_MEANS` set.
 EVERY_POINT, _GRID, _MEANS = 2**24, 400, 11
 _SHIFTED_RUNS, _SHIFTED_ROUNDS, _SHIFTED_WORK = 128, 10_000, 100_000
 
 
 def index_function(policy: BonusPolicy, problem: Problem) -> Callable[..., np.ndarray]:
-    """`arm_index` in float64, for means, counts and rounds played that broadcast."""
+    """Return the policy's `arm_index` as a float64 function of broadcast means, counts and t."""
 
     @jax.vmap
     def index(mean: jax.Array, count: jax.Array, t: jax.Array) -> jax.Array:
@@ -58,7 +59,10 @@ def setting_of(policy: BonusPolicy, problem: Problem) -> Setting:
 def monotony_fault(
     policy: BonusPolicy, problem: Problem, is_thorough: bool = True
 ) -> tuple[str | None, bool]:
-    """With whether every count and round of the problem was read, which makes the test a proof."""
+    """Return a message if the bonus or index is not monotone as declared, or else None.
+
+    The second value is whether every count and round was tested, which makes a pass a proof.
+    """
     arms, horizon = problem.arms, max(problem.horizon, problem.arms + 1)
     is_sum = adds_its_bonus(policy, arms, problem.family)
     is_steady = ignores_t(policy, setting_of(policy, problem))
@@ -100,7 +104,10 @@ def monotony_fault(
 
 
 def shift_fault(policy: Policy, problem: Problem) -> str | None:
-    """A copy of the policy is told of the same pulls, with shifted rewards, and must agree."""
+    """Return a message if adding a constant to all rewards changes the play, or else None.
+
+    Two copies of the policy are told of the same pulls, one with shifted rewards, and must agree.
+    """
     arms, sigma, random = problem.arms, problem.sigma, np.random.default_rng(0)
     widths = np.geomspace(min(problem.scale, 1) / 4, 1, _SHIFTED_RUNS) * problem.gap_range[1]
     gaps = random.random((_SHIFTED_RUNS, arms))
@@ -121,7 +128,7 @@ def shift_fault(policy: Policy, problem: Problem) -> str | None:
         words: jax.Array,
         forced: int = 0,
     ) -> jax.Array:
-        """The first `forced` rounds go to the arms in turn."""
+        """Return where the two copies differ. The first `forced` rounds pull the arms in turn."""
         one, key = build(numbers), as_keys((words[0], words[1]))
 
         def step(states: Any, inputs: tuple) -> tuple[Any, jax.Array]:
@@ -168,7 +175,7 @@ def shift_fault(policy: Policy, problem: Problem) -> str | None:
 
 
 def _is_often(differs: np.ndarray) -> bool:
-    """Of `[runs, rounds]`. Rounding alone parts the two copies now and then."""
+    """Return whether choices `[runs, rounds]` differ more often than rounding would explain."""
     return bool(differs.size) and (differs.mean() > 0.01 or differs.mean(axis=0).max() > 0.1)
 
 

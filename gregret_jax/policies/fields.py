@@ -13,7 +13,8 @@ import numpy as np
 
 from gregret_jax._support.arrays import PerArm, Tree, as_real
 
-# Annotations are matched as words, since they may be strings that cannot be resolved.
+# The words in a field's annotation that mark it as a number, an array or a container. Words are
+# matched since an annotation may be a string that cannot be resolved.
 _NUMBERS = {
     "float",
     "int",
@@ -26,6 +27,8 @@ _CONTAINERS = {"list", "tuple", "sequence", "mutablesequence", "iterable", "coll
 
 
 class Leaf(NamedTuple):
+    """One leaf of a policy's pytree, with its path and its role."""
+
     name: str
     value: Any
     role: Literal["number", "per arm", "weight", "constant"]
@@ -39,13 +42,16 @@ class Leaf(NamedTuple):
 def parameter(
     name: str, default: float | None, check: Callable, tune: tuple, whole: bool = False
 ) -> Any:
-    """A checked field. `tune` is its usual range, where an end of None stands for T / K."""
+    """Return a field for a checked hyperparameter, whose usual range is `tune`.
+
+    An upper end of None stands for T / K.
+    """
     converter = functools.partial(check, name)
     return eqx.field(default=default, converter=converter, metadata={"tune": tune, "whole": whole})
 
 
 def option(name: str, check: Callable) -> Any:
-    """A checked keyword that is off by default."""
+    """Return a keyword-only field that is None by default, and is checked if it is given."""
     return eqx.field(
         default=None, kw_only=True, converter=lambda x: x if x is None else check(name, x)
     )
@@ -61,11 +67,11 @@ def weights(**keywords: Any) -> Any:
 
 
 def normalised(field: dataclasses.Field, value: Any) -> Any:
-    """A list or a pandas column as an array, where the field is meant for numbers.
+    """Return a list or pandas column as an array if the field is for numbers, or else as is.
 
     In any other field a list or a tuple stays a pytree, whose entries are hyperparameters.
     """
-    # A named tuple is not a number, even if its class's name contains one of those words.
+    # Leave a named tuple alone, even if its class's name looks like a number's annotation.
     if (
         field.metadata.get("static")
         or hasattr(value, "_fields")
@@ -87,7 +93,7 @@ def normalised(field: dataclasses.Field, value: Any) -> Any:
 
 
 def leaves_of(tree: Any, name: str = "", role: Any = "number") -> Iterator[Leaf]:
-    """In the order of `jax.tree.leaves`, also inside a policy that another one wraps."""
+    """Yield a policy's leaves in `jax.tree.leaves` order, with those of any that it wraps."""
     if jax.tree_util.all_leaves([tree]):
         is_number = eqx.is_array(tree) if role == "weight" else is_hyperparameter(tree)
         yield Leaf(name.lstrip("."), tree, role if is_number else "constant")
@@ -103,6 +109,7 @@ def leaves_of(tree: Any, name: str = "", role: Any = "number") -> Iterator[Leaf]
 
 
 def modules_of(tree: Any) -> Iterator[eqx.Module]:
+    """Yield every Equinox module in a pytree, outermost first."""
     if isinstance(tree, eqx.Module):
         yield tree
     for part in jax.tree.leaves(tree, lambda x: x is not tree and isinstance(x, eqx.Module)):
@@ -111,7 +118,7 @@ def modules_of(tree: Any) -> Iterator[eqx.Module]:
 
 
 def one_of_batch(policy: Tree) -> tuple[Callable[[list], Tree], list]:
-    """For tracing: how to build one policy of the batch from its arrays, and their shapes."""
+    """Return a function that builds one policy of the batch from arrays, and their shapes."""
     leaves, structure = list(leaves_of(policy)), jax.tree.structure(policy)
     shapes = [
         jax.ShapeDtypeStruct(np.shape(x.value)[len(x.batch_shape) :], jnp.result_type(x.value))
@@ -128,7 +135,7 @@ def one_of_batch(policy: Tree) -> tuple[Callable[[list], Tree], list]:
 
 
 def form_of(policy: Any) -> Hashable:
-    """Equal for single policies that differ only in the numbers that a batch can vary."""
+    """Return a key that is equal for single policies that can be stacked into one batch."""
     shared = (
         np.shape(x.value) if x.role in ("number", "per arm") else id(x.value)
         for x in leaves_of(policy)
@@ -137,7 +144,7 @@ def form_of(policy: Any) -> Hashable:
 
 
 def stacked(policies: Sequence[Any], shape: tuple[int, ...] = (-1,)) -> Any:
-    """Single policies of one form, as a batch of this shape."""
+    """Return single policies with equal `form_of` as one batch of this shape."""
     first, rows = policies[0], zip(*map(jax.tree.leaves, policies), strict=True)
     leaves = [
         np.reshape(row, shape + np.shape(row[0]))
@@ -149,7 +156,7 @@ def stacked(policies: Sequence[Any], shape: tuple[int, ...] = (-1,)) -> Any:
 
 
 def entry_of(policy: Tree, batch: tuple[int, ...], number: int) -> Tree:
-    """The single policy at this place in the flat batch."""
+    """Return the single policy at index `number` of the flattened batch."""
     place = np.unravel_index(number, batch)
 
     def chosen(leaf: Leaf) -> Any:

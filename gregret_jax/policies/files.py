@@ -33,6 +33,7 @@ def save_policy(policy: Policy, path: str | os.PathLike) -> None:
 
 
 def policy_contents(policy: Policy) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the JSON header and the arrays that describe a policy in a file."""
     leaves = [leaf for leaf in leaves_of(policy) if leaf.role != "constant"]
     header = {
         "kind": lookup.name_of(type(policy), KINDS),
@@ -55,7 +56,7 @@ def write_archive(path: str | os.PathLike, header: str, arrays: dict[str, Any]) 
 
 
 def load_policy(path: str | os.PathLike, like: Policy | None = None) -> Policy:
-    """The policy that `save_policy` wrote.
+    """Read a policy that `save_policy` wrote.
 
     A file holds no code, and reading it imports none. For a class of your own, pass `like`, an
     instance with the same structure, whose numbers and weights are replaced.
@@ -66,6 +67,7 @@ def load_policy(path: str | os.PathLike, like: Policy | None = None) -> Policy:
 def policy_from(
     header: dict[str, Any], held: dict[str, Any], path: str | os.PathLike, like: Policy | None
 ) -> Policy:
+    """Return the policy for a file's header and arrays, by filling in `like` if it is given."""
     arrays = [held[f"arr_{i}"] for i in range(len(header["leaves"]))]
     names = [name for name, _ in header["leaves"]]
     values = [
@@ -100,12 +102,10 @@ def policy_from(
     _require_same("constants", path, header["constants"], constants)
     for name, saved in header.get("structure", {}).items():
         _require_same(name, path, saved, _structure(like).get(name))
-    leaves = list(leaves_of(like))
-    expected = [(x.name, np.shape(x.value)) for x in leaves if x.role != "constant"]
+    expected = [(x.name, np.shape(x.value)) for x in leaves_of(like) if x.role != "constant"]
     _require_same("arrays", path, [*zip(names, map(np.shape, values), strict=True)], expected)
-    given = iter(values)
-    filled = [x.value if x.role == "constant" else next(given) for x in leaves]
-    return jax.tree.unflatten(jax.tree.structure(like), filled)
+    build, _ = one_of_batch(like)
+    return build(values)
 
 
 def is_built_in(header: dict[str, Any]) -> bool:
@@ -121,7 +121,7 @@ def _built(header: dict[str, Any], fields: dict[str, Any]) -> Policy:
 
 
 def _constants(policy: Policy) -> dict[str, Any]:
-    """The plain values that shape a policy and are not replaced, so that a mismatch shows."""
+    """Return the policy's plain constants, which loading checks and does not replace."""
     found = {x.name: x.value for x in leaves_of(policy) if x.role == "constant"}
     static = (x.name for x in dataclasses.fields(policy) if x.metadata.get("static"))
     found |= {name: getattr(policy, name) for name in static}
@@ -131,13 +131,13 @@ def _constants(policy: Policy) -> dict[str, Any]:
 
 
 def _structure(tree: Any, name: str = "policy") -> dict[str, str]:
-    """All else that is not replaced, at any depth: static fields, classes and functions."""
+    """Return, as text by path, the static fields, classes and functions that loading checks."""
     if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
         found = {name: type(tree).__name__}
         for field in dataclasses.fields(tree):
             value, inner = getattr(tree, field.name), f"{name}.{field.name}"
             is_static = field.metadata.get("static")
-            found |= {inner: _spelt(value)} if is_static else _structure(value, inner)
+            found |= {inner: _as_text(value)} if is_static else _structure(value, inner)
         return found
     found = {}
     for path, leaf in jax.tree.leaves_with_path(tree, dataclasses.is_dataclass):
@@ -145,14 +145,14 @@ def _structure(tree: Any, name: str = "policy") -> dict[str, str]:
         if dataclasses.is_dataclass(leaf):
             found |= _structure(leaf, inner)
         elif not is_hyperparameter(leaf):
-            found[inner] = _spelt(leaf)
+            found[inner] = _as_text(leaf)
     return found
 
 
-def _spelt(value: Any) -> str:
-    """A function is known by some of its values, since two lambdas share a name."""
+def _as_text(value: Any) -> str:
+    """Return a value as text. A function is shown by some values, since lambdas share a name."""
     if isinstance(value, tuple | list):
-        return f"({', '.join(map(_spelt, value))})"
+        return f"({', '.join(map(_as_text, value))})"
     if not callable(value) or isinstance(value, type):
         return re.sub(
             r" at 0x\w+", "", repr(sorted(value, key=repr) if isinstance(value, Set) else value)
@@ -173,7 +173,10 @@ def _require_same(what: str, path: str | os.PathLike, saved: Any, given: Any) ->
 
 
 def read_archive(path: Path, content: str, known: int) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The header and the arrays of a file with this content, in the format version `known`."""
+    """Return a file's header and arrays, or raise if it is not this kind of `content`.
+
+    `known` is the latest format version that can be read.
+    """
     note_input(path)
     try:
         raw = io.BytesIO(path.read_bytes())

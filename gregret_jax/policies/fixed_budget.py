@@ -17,19 +17,21 @@ from gregret_jax.policies.statistics import ArmNoise, ArmStatistics
 
 
 class _Phase(NamedTuple):
+    """The state of the current phase of elimination."""
+
     number: jax.Array
-    #: The pulls that it needs of each arm that is left.
+    #: The pulls that this phase needs of each arm that is left.
     length: jax.Array
     left: jax.Array
-    #: Each arm's pulls and rewards that this phase does not count.
+    #: Each arm's pulls and reward sum from earlier phases, if this phase ignores them.
     earlier_pulls: jax.Array
     earlier_sums: jax.Array
-    #: For breaking ties.
+    #: The seeds of the random ranks that break ties.
     seeds: tuple[jax.Array, jax.Array]
 
 
 class _InPhases(ScorePolicy):
-    """The rounds that rounding leaves over go to the last arm."""
+    """A policy that drops arms in phases. Any rounds left over go to the last arm standing."""
 
     shift_invariant: ClassVar[bool] = True
     symmetric: ClassVar[bool] = True
@@ -39,7 +41,7 @@ class _InPhases(ScorePolicy):
 
     @abc.abstractmethod
     def _schedule(self, arms: int, horizon: int) -> list[tuple[int, int]]:
-        """For each phase, the pulls that it needs of an arm, and the arms that it keeps."""
+        """Return, for each phase, the pulls that it needs of an arm and how many arms it keeps."""
 
     def _require_rounds(self, least: int, arms: int, horizon: int) -> None:
         if horizon < least:
@@ -82,12 +84,13 @@ class _InPhases(ScorePolicy):
 
     def score_arms(self, statistics: ArmStatistics, noise: ArmNoise) -> jax.Array:
         phase = statistics.memory
-        # While a phase waits for its rewards this falls below 0, and the arms still take turns.
+        # While a phase waits for late rewards, `lacking` falls below 0 and the arms still take
+        # turns.
         lacking = phase.length - (statistics.pulls + statistics.pending - phase.earlier_pulls)
         return jnp.where(phase.left, lacking, -jnp.inf)
 
     def recommend(self, statistics: ArmStatistics) -> jax.Array:
-        """The last arm. If late feedback has left several, the one with the best mean."""
+        """Recommend the last arm left, or if late feedback has left several, the best of them."""
         is_known = statistics.memory.left & (statistics.pulls > 0)
         return jnp.where(is_known, statistics.means, -jnp.inf)
 

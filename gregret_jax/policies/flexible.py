@@ -29,7 +29,8 @@ class FlexibleUCB(BonusPolicy):
 
     def bonus(self, count: jax.Array, t: jax.Array, setting: Setting) -> jax.Array:
         left = 2 * jnp.sqrt(jnp.maximum(1 - t / setting.horizon, 0)) - 1
-        # Written out, so that the sums over time are made once a round, and not for each arm.
+        # Write the polynomials out, so that the part in t is computed once a round, not for each
+        # arm.
         c = [row[0] + left * row[1] + (1.5 * left**2 - 0.5) * row[2] for row in self.shape]
         width = jax.lax.rsqrt(count)
         inverse = width * jnp.sqrt(setting.horizon / setting.arms)

@@ -20,7 +20,7 @@ from gregret_jax.rewards.bernoulli_kl import beta_upper
 
 
 class _KLBound(BonusPolicy):
-    """The largest q with N KL(mean, q) <= `_threshold`."""
+    """A policy whose index is the largest q with N KL(mean, q) <= `_threshold`."""
 
     supported_rewards: ClassVar[tuple[str, ...] | None] = ("assumed_divergence",)
     shift_invariant: ClassVar[bool] = True
@@ -46,7 +46,7 @@ class _KLBound(BonusPolicy):
 
 
 class KLUCB(_KLBound):
-    """The largest q with N KL(mean, q) <= log t + c log+(log t).
+    """kl-UCB, whose index is the largest q with N KL(mean, q) <= log t + c log+(log t).
 
     Garivier and Cappé, "The KL-UCB Algorithm for Bounded Stochastic Bandits and Beyond".
     """
@@ -61,7 +61,7 @@ class KLUCB(_KLBound):
 
 
 class KLUCBPlusPlus(_KLBound):
-    """The largest q with N KL(mean, q) <= log+(x (log+(x)^2 + 1)), where x = T / (K N).
+    """kl-UCB++: the largest q with N KL(mean, q) <= log+(x (log+(x)^2 + 1)), x = T / (K N).
 
     Ménard and Garivier, "A minimax and asymptotically optimal algorithm for stochastic bandits".
     """
@@ -75,7 +75,7 @@ class KLUCBPlusPlus(_KLBound):
 
 
 class BayesUCB(BonusPolicy):
-    """The posterior's quantile of order 1 - 1 / (t + 1), from a flat or a Beta(1, 1) prior.
+    """Bayes-UCB: the posterior quantile of order 1 - 1 / (t + 1), from a flat or Beta(1, 1) prior.
 
     Kaufmann, Cappé and Garivier, "On Bayesian Upper Confidence Bounds for Bandit Problems", with
     c = 0, except that each arm is pulled once first. `BayesUCBFromPrior` does not do that.

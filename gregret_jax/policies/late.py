@@ -27,13 +27,17 @@ from gregret_jax.policies.statistics import ArmNoise, ArmStatistics
 #: The most rewards that one run may be waiting for.
 MAX_WAITING = 100_000
 _MOST_ENDS, _SETTLES_EVERY = 10_000, 64
-# A subclass that writes a formula loses its parent's declarations, so each wrapper sets these.
+# These forward the inner policy's declarations. Each wrapper sets them itself, since a subclass
+# that overrides a formula loses its parent's declarations.
 _SHIFT_INVARIANT = property(lambda self: self.policy.shift_invariant)
 _SYMMETRIC = property(lambda self: is_symmetric(self.policy))
 
 
 class _Late(ScorePolicy):
-    """It passes on the declarations that lateness cannot break. A monotone bonus is not one."""
+    """The base of wrappers that hold back a policy's rewards.
+
+    It forwards the declarations that late feedback cannot break, which a monotone bonus is not.
+    """
 
     policy: Policy
 
@@ -71,13 +75,17 @@ class _Late(ScorePolicy):
 
     @abc.abstractmethod
     def _told(self, statistics: ArmStatistics) -> Any:
-        """The inner policy's state."""
+        """Return the inner policy's state, which counts only the rewards that it was told of."""
 
     def _on_what_was_told(self, method: Callable | None) -> Callable | None:
+        """Return an inner policy's method as a function of the wrapper's state, or None."""
         return method and (lambda statistics, *rest: method(self._told(statistics), *rest))
 
     def _chance(self, statistics: ArmStatistics, arm: jax.Array, given: Any) -> dict[str, Any]:
-        """The keyword for the inner update. A wrapper round this one has `given` the chance."""
+        """Return the `chance=` keyword for the inner update, or none if the policy takes none.
+
+        An outer wrapper passes the chance as `given`, and otherwise it is computed here.
+        """
         if not (chance_of := self.chance_of):
             return {}
         return {"chance": chance_of(statistics, arm) if given is None else given}
@@ -87,13 +95,13 @@ class _Late(ScorePolicy):
         return self.policy._assumed(inner) if plays_by_scores(self.policy) else inner
 
     def _packed(self, state: Any) -> Any:
-        """The inner state without what `_unpacked` can restore, which is slow to carry."""
+        """Return the inner state without the fields that `_unpacked` restores, to save time."""
         if not plays_by_scores(self.policy):
             return state
         return state._replace(counts=None, t=None, setting=None, held_back=None)
 
     def _unpacked(self, state: Any, statistics: ArmStatistics, t: jax.Array) -> Any:
-        """The inner state after `t` rewards. The wrapper's own `statistics` count every pull."""
+        """Return the full inner state after `t` rewards. The wrapper's `statistics` count all."""
         if isinstance(self.policy, ScorePolicy) and isinstance(state, ArmStatistics):
             state = state._replace(held_back=statistics.pulls + statistics.pending - state.pulls)
         if not plays_by_scores(self.policy):
@@ -112,12 +120,14 @@ class _Late(ScorePolicy):
 
 
 def _before(statistics: ArmStatistics, arm: jax.Array) -> ArmStatistics:
-    """A wrapper's statistics with the round and the pulls that they had when `arm` was chosen."""
+    """Return a wrapper's statistics with t and the pulls as they were before `arm` was pulled."""
     pulled = jnp.arange(len(statistics.pulls)) == arm
     return statistics._replace(t=statistics.t - 1, pulls=statistics.pulls - pulled)
 
 
 def _count(name: str, least: int, most: int, **keywords: Any) -> Any:
+    """Return a static field for a whole number within these limits."""
+
     def checked(value: Any) -> int | None:
         is_left_out = value is None and "default" in keywords
         return None if is_left_out else checks.whole_number(name, value, least, most)
@@ -144,7 +154,7 @@ def _rising_rounds(ends: Any) -> tuple[int, ...] | None:
 
 
 class Batched(_Late):
-    """`policy`, told of its rewards only at the end of each batch of rounds, in their order.
+    """Wraps `policy`, and tells it of its rewards only at the end of each batch, in order.
 
     Give exactly one of these:
 
@@ -179,7 +189,7 @@ class Batched(_Late):
         return plays_by_scores(self.policy) and self.policy.keeps_squares
 
     def _last_end(self, statistics: ArmStatistics) -> jax.Array:
-        """The round at which the latest finished batch ended, or 0."""
+        """Return the round at which the latest finished batch ended, or 0."""
         t = statistics.t
         horizon: Any = statistics.setting.horizon
         if self.ends is None:
@@ -188,15 +198,16 @@ class Batched(_Late):
         return jnp.where(ends <= t, ends, 0).max()
 
     def initial_memory(self, setting: Setting, key: jax.Array) -> tuple[Any, Any]:
-        """An inner state that is told of each round at once, and a copy from the last batch's end.
+        """Return an inner state that is updated every round, and a copy from the last batch's end.
 
-        Of a `ScorePolicy` the first is its memory, since this wrapper has the same statistics.
+        For a `ScorePolicy` the first is just its memory, since this wrapper has the same
+        statistics.
         """
         state = self.policy.init(self._inner_setting(setting), key)
         return state.memory if plays_by_scores(self.policy) else state, self._copy(state)
 
     def _copy(self, state: Any) -> dict[str, Any]:
-        """What is kept for a whole batch: the inner scores if fixed, or else the state."""
+        """Return what is frozen for a batch: the inner scores if they are fixed, or the state."""
         inner = self.policy
         if plays_by_scores(inner) and not (inner.recommend or inner.chance_of):
             noise = ArmNoise((jnp.uint32(0), jnp.uint32(0)), state.setting.arms)
@@ -232,7 +243,7 @@ class Batched(_Late):
 
 
 class Delayed(_Late):
-    """`policy`, told of each reward so many `rounds` late.
+    """Wraps `policy`, and tells it of each reward so many `rounds` late.
 
     After t rounds it has been told of the first t - rounds. Memory grows with the delay alone.
     """
@@ -251,7 +262,7 @@ class Delayed(_Late):
             )
 
     def initial_memory(self, setting: Setting, key: jax.Array) -> tuple[Any, Any]:
-        """The inner state, and rings with a row for each round: its arm, reward and chance."""
+        """Return the inner state, and ring buffers of each round's arm, reward and chance."""
         state, size = self.policy.init(self._inner_setting(setting), key), self.rounds + 1
         rewards = jnp.zeros((size, *observed_shape(self, setting.arms)))
         chances = {"chance": jnp.ones(size)} if self.chance_of else {}
@@ -284,8 +295,8 @@ class Delayed(_Late):
 
         if not plays_by_scores(inner):
             return if_told(inner.update(old, arm, reward, **late), old), ring
-        # This is `update`, except that the compensated sums are folded only now and then, which is
-        # twice as fast.
+        # Do what `update` does, but settle the compensated sums only now and then, which is twice
+        # as fast.
         state = inner._counted(self._told(before), arm, reward)
         total = jax.lax.cond(t % _SETTLES_EVERY == 0, state.total.settle, lambda: state.total)
         pending = statistics.pulls + statistics.pending - state.pulls

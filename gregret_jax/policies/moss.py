@@ -17,7 +17,7 @@ def log_plus(x: Real) -> jax.Array:
 
 
 class MOSS(BonusPolicy):
-    """mean + sigma sqrt(c log+(T / (K N)) / N).
+    """MOSS, whose index is mean + sigma sqrt(c log+(T / (K N)) / N).
 
     With c = 4 it is Algorithm 2 of Mussi and Metelli, "Generalizing the Regret".
     """
@@ -32,7 +32,7 @@ class MOSS(BonusPolicy):
 
 
 class MOSSAnytime(BonusPolicy):
-    """mean + sigma sqrt(2 (1 + alpha) log+(t / (K N)) / N).
+    """Anytime MOSS, whose index is mean + sigma sqrt(2 (1 + alpha) log+(t / (K N)) / N).
 
     Degenne and Perchet, "Anytime optimal algorithms in stochastic multi-armed bandits", rescaled
     from sigma = 1/2.

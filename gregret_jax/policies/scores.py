@@ -7,7 +7,6 @@ import abc
 from typing import Any, ClassVar, TypeGuard
 
 import chex
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 
@@ -26,18 +25,19 @@ from gregret_jax.policies.base import (
     observed_shape,
     weights_hint,
 )
-from gregret_jax.policies.fields import leaves_of, one_of_batch
+from gregret_jax.policies.fields import leaves_of, one_of_batch, option
 from gregret_jax.policies.statistics import ArmNoise, ArmStatistics, Total, with_square
 from gregret_jax.rewards import Family
 
-# The optional methods of a `ScorePolicy` that the engines call. They stand in for all the others.
+# The optional methods of a `ScorePolicy` that the engines call. If a subclass overrides any other
+# step, the engines cannot play it by its scores alone.
 _CALLED = {"initial_memory", "next_memory", "recommend", "chance_of"}
-#: What is selected if a NaN decides the choice.
+#: The arm number that is selected if a NaN decides the choice.
 NO_ARM = -1
 
 
 def returned(policy: object, method: str, value: Any, shape: tuple[int, ...]) -> jax.Array:
-    """What a formula returned, as an array that must have this shape."""
+    """Return a method's result as an array, or raise if it does not have this shape."""
     array = jnp.asarray(value)
     try:
         chex.assert_shape(array, shape)
@@ -49,10 +49,6 @@ def returned(policy: object, method: str, value: Any, shape: tuple[int, ...]) ->
     return array
 
 
-def _optional_sigma(sigma: Any) -> Real | PerArm | None:
-    return None if sigma is None else checks.noise_scales(sigma)
-
-
 class ScorePolicy(Policy):
     """Pull the arm with the largest of `score_arms`. Ties break uniformly.
 
@@ -60,7 +56,7 @@ class ScorePolicy(Policy):
     to the largest of the bandit's.
     """
 
-    sigma: Real | PerArm | None = eqx.field(default=None, kw_only=True, converter=_optional_sigma)
+    sigma: Real | PerArm | None = option("sigma", lambda _, sigma: checks.noise_scales(sigma))
 
     #: Whether the statistics also have `squares`, which makes a round a little slower.
     keeps_squares: ClassVar[bool] = False
@@ -78,17 +74,17 @@ class ScorePolicy(Policy):
 
     @abc.abstractmethod
     def score_arms(self, statistics: ArmStatistics, noise: ArmNoise) -> jax.Array:
-        """The scores for the coming round, `[arms]`. Unpulled arms get no special treatment."""
+        """Return the scores for the coming round, `[arms]`, including those of unpulled arms."""
 
     def initial_memory(self, setting: Setting, key: jax.Array) -> Any:
-        """A pytree of arrays, for a policy that must keep more than the statistics.
+        """Return a pytree of arrays, for a policy that must keep more than the statistics.
 
         `key` is the run's own, for a memory that needs randomness.
         """
         return None
 
     def next_memory(self, statistics: ArmStatistics, arm: jax.Array, reward: jax.Array) -> Any:
-        """The memory after `arm` paid `reward`. The other statistics count that round already.
+        """Return the memory after `arm` paid `reward`. The statistics already count that round.
 
         If the policy writes `chance_of`, this must also take `chance=None`.
         """
@@ -108,7 +104,7 @@ class ScorePolicy(Policy):
         return ArmStatistics(pulls, counts, total, jnp.int32(0), setting, memory, squares)
 
     def _assumed(self, setting: Setting) -> Setting:
-        """With the policy's own sigma, and with arrays for numbers."""
+        """Return the setting with the policy's own sigma, if it has one, and arrays for numbers."""
         sigma = setting.sigma if self.sigma is None else self.sigma
         if isinstance(sigma, PerArm):
             sigma = checks.arm_values("the policy's sigma", sigma, setting.arms)
@@ -116,8 +112,8 @@ class ScorePolicy(Policy):
 
     @usual_settings()
     def select(self, state: ArmStatistics, key: jax.Array) -> jax.Array:
-        """The arm with the largest score, or -1 if a score is NaN."""
-        # Not `jax.random.bits`, which takes several times as long to compile.
+        """Return the arm with the largest score, or -1 if a score is NaN."""
+        # Avoid `jax.random.bits`, which takes several times as long to compile.
         (word, first), (_, second) = generator.random_words(key, jnp.arange(2))
         scores = checked_scores(self, state, (first, second))
         ranks = generator.tie_codes(len(scores)) * (word | 1)
@@ -137,7 +133,7 @@ class ScorePolicy(Policy):
         return state._replace(memory=self.next_memory(state, arm, reward, **late))
 
     def _counted(self, state: ArmStatistics, arm: jax.Array, reward: jax.Array) -> ArmStatistics:
-        """With one more round in all but the memory."""
+        """Return the statistics with this round added. The memory is not updated."""
         pulled = jnp.arange(state.setting.arms) == arm
         pulls, t = state.pulls + pulled, state.t + 1
         counts = jnp.where(self.full_information, t, pulls).astype(float)
@@ -151,12 +147,12 @@ class ScorePolicy(Policy):
 def checked_scores(
     policy: ScorePolicy, statistics: ArmStatistics, seeds: tuple[jax.Array, jax.Array]
 ) -> jax.Array:
-    """`guarded_scores`, with the noise that these seeds give."""
+    """Return `guarded_scores`, with the noise that these seeds give."""
     return guarded_scores(policy, statistics, ArmNoise(seeds, statistics.setting.arms))
 
 
 def guarded_scores(policy: ScorePolicy, statistics: ArmStatistics, noise: ArmNoise) -> jax.Array:
-    """The policy's scores for the coming round. One that a NaN decided is NaN."""
+    """Return the policy's scores for the coming round, with NaN wherever a NaN affected one."""
 
     def score(statistics: ArmStatistics) -> jax.Array:
         scores = policy.score_arms(statistics, noise)
@@ -169,7 +165,7 @@ def guarded_scores(policy: ScorePolicy, statistics: ArmStatistics, noise: ArmNoi
 
 
 def checked_arm(policy: Policy, state: Any, key: jax.Array) -> jax.Array:
-    """The arm that the policy selects, or `NO_ARM` if a NaN decided it."""
+    """Return the arm that the policy selects, or `NO_ARM` if a NaN decided it."""
     arm, is_spoilt = decided_by_nan(policy.select, state, key)
     if arm.shape or not jnp.issubdtype(arm.dtype, jnp.integer):
         raise BadType(
@@ -186,7 +182,7 @@ class IndexPolicy(ScorePolicy):
     def index(
         self, means: jax.Array, counts: jax.Array, t: jax.Array, setting: Setting
     ) -> jax.Array:
-        """One run's indices, `[arms]`, from its empirical means and counts after `t` rounds.
+        """Return one run's indices, `[arms]`, from its means and counts after `t` rounds.
 
         All are floats. The entries of unpulled arms, whose mean and count are 0, are ignored.
         """
@@ -203,7 +199,7 @@ class IndexPolicy(ScorePolicy):
 
 
 def where_pulled(statistics: ArmStatistics, scores: jax.Array, initial: Real | None) -> jax.Array:
-    """An unpulled arm scores `initial`, or without one goes first."""
+    """Return the scores, with `initial` for each unpulled arm, or infinity if that is None."""
     return jnp.where(statistics.counts == 0, jnp.inf if initial is None else initial, scores)
 
 
@@ -214,17 +210,18 @@ class BonusPolicy(IndexPolicy):
     #: Whether the bonus never rises with `count` and never falls with `t`, also where `count`
     #: exceeds `t`. That lets the leap engine play the policy.
     monotone_bonus: ClassVar[bool] = False
-    #: The same for an `arm_index` that is no sum. It must also never fall with the mean.
+    #: Whether an `arm_index` that is not mean plus bonus never rises with `count`, and never falls
+    #: with `t` or with the mean.
     monotone_index: ClassVar[bool] = False
 
     @abc.abstractmethod
     def bonus(self, count: jax.Array, t: jax.Array, setting: Setting) -> jax.Array:
-        """The bonus of one arm with `count` >= 1 observations after `t` rounds; both are floats."""
+        """Return the bonus of an arm with `count` >= 1 rewards after `t` rounds, both floats."""
 
     def arm_index(
         self, mean: jax.Array, count: jax.Array, t: jax.Array, setting: Setting
     ) -> jax.Array:
-        """One arm's index. Rewrite it where that is no sum, as for KL-UCB on rewards in [0, 1]."""
+        """Return one arm's index. Override it if that is not mean plus bonus, as for kl-UCB."""
         return mean + returned(self, "bonus", self.bonus(count, t, setting), ())
 
     def index(
@@ -240,10 +237,10 @@ class EpochPolicy(BonusPolicy):
 
     @abc.abstractmethod
     def epoch_end(self, count: jax.Array, setting: Setting) -> jax.Array:
-        """The count, above the integer `count`, at which an epoch that starts there ends."""
+        """Return the count at which an epoch ends, if it starts at the integer `count`."""
 
     def initial_memory(self, setting: Setting, key: jax.Array) -> Any:
-        """The count at which each arm's latest epoch ends. If feedback is late, the leaders too."""
+        """Return the count at which each arm's epoch ends, and under late feedback the leaders."""
         ends = jnp.zeros(setting.arms, jnp.int32)
         return (ends, ends == 0) if setting.late_feedback else ends
 
@@ -270,12 +267,12 @@ class EpochPolicy(BonusPolicy):
 
 
 def plays_by_scores(policy: Policy) -> TypeGuard[ScorePolicy]:
-    """Whether its steps are still those of `ScorePolicy`, so that its scores say all."""
+    """Return whether the policy keeps `ScorePolicy`'s steps, so its scores decide its play."""
     return isinstance(policy, ScorePolicy) and rewritten(type(policy), ScorePolicy) <= _CALLED
 
 
 def recommendation(policy: Policy, state: Any, arms: int) -> jax.Array:
-    """Each arm's share of the policy's recommendation, or NaN if that is not valid."""
+    """Return each arm's share of the policy's recommendation, or NaN if that is not valid."""
     found, is_spoilt = decided_by_nan(policy.recommend, state)
     if not found.ndim and jnp.issubdtype(found.dtype, jnp.integer):
         is_chosen = jnp.arange(arms) == found
@@ -290,7 +287,7 @@ def recommendation(policy: Policy, state: Any, arms: int) -> jax.Array:
 
 
 def is_symmetric(policy: Policy) -> bool:
-    """Whether it treats all arms alike, by its form or by its declaration."""
+    """Return whether the policy treats all arms alike, by its form or by its declaration."""
     is_alike = scores_each_arm_alone(policy) or policy.symmetric
     return is_alike and all(leaf.role != "per arm" for leaf in leaves_of(policy))
 
@@ -300,7 +297,7 @@ def scores_each_arm_alone(policy: Policy) -> bool:
 
 
 def plays_as(policy: Policy, base: type) -> bool:
-    """Whether it plays as this base class does, by its own `arm_index` and nothing else."""
+    """Return whether the policy plays as `base` does, differing only in its `arm_index`."""
     if not isinstance(policy, base) or policy.full_information or policy.static_horizon:
         return False
     if rewritten(type(policy), base) - {"arm_index", "unpulled_index", "recommend"}:
@@ -309,7 +306,7 @@ def plays_as(policy: Policy, base: type) -> bool:
 
 
 def ignores_t(policy: BonusPolicy, setting: Setting) -> bool:
-    """Whether an arm's index changes only when it is pulled, read off the traced formula."""
+    """Return whether the policy's traced index is independent of the round t."""
     if jnp.ndim(setting.sigma):
         return False
     return not operations_on(lambda t: policy.arm_index(jnp.ones(()), jnp.ones(()), t, setting))

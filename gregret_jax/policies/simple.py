@@ -1,4 +1,4 @@
-"""Policies that keep exploring and exploiting apart."""
+"""Simple policies: greedy, uniform, softmax, explore-then-commit and elimination."""
 
 from typing import Any, ClassVar
 
@@ -98,7 +98,7 @@ class ExploreThenCommit(ScorePolicy):
         return jnp.minimum(usual if self.m is None else self.m, 2e9).astype(jnp.int32)
 
     def initial_memory(self, setting: Setting, key: jax.Array) -> Any:
-        """Under late feedback: the arm that it is committed to, and ranks for breaking a tie."""
+        """Return None, or under late feedback a mask of the chosen arm and ranks to break ties."""
         if not setting.late_feedback:
             return None
         seeds = generator.words_of(generator.stirred(key))
@@ -139,7 +139,7 @@ class SuccessiveElimination(ScorePolicy):
     symmetric: ClassVar[bool] = True
 
     def initial_memory(self, setting: Setting, key: jax.Array) -> jax.Array:
-        """A mask of the arms that are left."""
+        """Return a mask of the arms that are left, which at first is all of them."""
         return jnp.ones(setting.arms, bool)
 
     def next_memory(
@@ -158,5 +158,5 @@ class SuccessiveElimination(ScorePolicy):
 
 
 def _pulled_least(left: jax.Array, pulls: jax.Array) -> jax.Array:
-    """A mask of the arms that have the fewest pulls among those `left`."""
+    """Return a mask of the arms that have the fewest pulls among those `left`."""
     return left & (pulls == jnp.where(left, pulls, jnp.iinfo(pulls.dtype).max).min())

@@ -1,4 +1,4 @@
-"""What a score is made from: one run's statistics for each arm, and fresh noise."""
+"""The inputs to a policy's scores: one run's statistics for each arm, and fresh noise."""
 
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +13,7 @@ from gregret_jax.policies.base import Setting
 
 
 class Total(NamedTuple):
-    """Sums that stay accurate in float32, which stops absorbing noise once a sum is large.
+    """A compensated sum, which stays accurate in float32 when small terms join a large total.
 
     Terms go into `recent`, which stays small, and `settle` moves as much of it into `settled` as
     that can hold exactly.
@@ -60,7 +60,8 @@ class ArmStatistics(NamedTuple):
     setting: Setting
     memory: Any
     total_of_squares: Total | None = None
-    #: `pending`, or None outside a wrapper, where carrying zeros would slow each round.
+    #: The value of `pending`. It is None outside a wrapper, where carrying zeros would slow each
+    #: round.
     held_back: jax.Array | None = None
 
     @property
@@ -83,7 +84,7 @@ class ArmStatistics(NamedTuple):
 
 
 def with_square(total: Total | None, arm: jax.Array, reward: jax.Array) -> Total | None:
-    """Under full information there is a reward for every arm."""
+    """Return the sums of squares with this round's rewards added, or None if none are kept."""
     if total is None:
         return None
     is_seen = (jnp.arange(len(total.recent)) == arm) | (reward.ndim > 0)
@@ -110,30 +111,30 @@ class ArmNoise:
         return generator.hashed(self._fresh_seeds(), jnp.arange(self._arms))
 
     def key(self) -> jax.Array:
-        """A key for `jax.random`, whose draws are several times slower than those below."""
+        """Return a key for `jax.random`, which is several times slower than the other methods."""
         return generator.as_keys(self._fresh_seeds())
 
     def flip(self, chance: ArrayLike) -> jax.Array:
-        """One coin for the whole round, which is true with this chance."""
+        """Return one coin flip for the whole round, which is true with this chance."""
         return generator.uniform(self._fresh_seeds()[0]) < chance
 
     def uniform(self) -> jax.Array:
-        """A draw for each arm, strictly between 0 and 1."""
+        """Return a uniform draw for each arm, strictly between 0 and 1."""
         return generator.uniform(self._words())
 
     def normal(self) -> jax.Array:
-        """A standard normal draw for each arm. Its tails end at 6.6, past a chance of 1e-10."""
+        """Return a standard normal draw for each arm. The tails end at 6.6, a chance of 1e-10."""
         seeds, arms = self._fresh_seeds(), jnp.arange(self._arms)
         return generator.box_muller(*(generator.hashed(seeds, arms + x) for x in (0, self._arms)))
 
     def gumbel(self) -> jax.Array:
-        """A standard Gumbel draw for each arm."""
+        """Return a standard Gumbel draw for each arm."""
         below_one = jnp.minimum(generator.fine_uniform(self._words()), 1 - 2.0**-24)
         return -jnp.log(-jnp.log1p(-below_one))
 
     @jax.named_scope(HIDES_NO_NAN)
     def beta(self, wins: ArrayLike, losses: ArrayLike, small_shapes: bool = True) -> jax.Array:
-        """A draw for each arm from Beta(1 + wins, 1 + losses), or NaN if a shape is not positive.
+        """Draw from Beta(1 + wins, 1 + losses) for each arm. A shape of 0 or less gives NaN.
 
         `small_shapes=False` is faster, and gives NaN for a shape below 1.
         """
@@ -145,14 +146,14 @@ class ArmNoise:
 
     @jax.named_scope(HIDES_NO_NAN)
     def gamma(self, shape: ArrayLike, small_shapes: bool = True) -> jax.Array:
-        """A draw for each arm from Gamma(shape) with a rate of 1. The rest is as for `beta`."""
+        """Draw from Gamma(shape) with rate 1 for each arm. `small_shapes` is as for `beta`."""
         if small_shapes:
             return jnp.exp(self.log_gamma(shape))
         return generator.gamma(self._fresh_seeds(), _at_least_one(self._each(shape)))
 
     @jax.named_scope(HIDES_NO_NAN)
     def log_gamma(self, shape: ArrayLike) -> jax.Array:
-        """The logarithm of such a draw, which under a tiny shape could itself round to 0."""
+        """Return the log of a Gamma(shape) draw for each arm, safe even for a tiny shape."""
         shapes = jnp.where(self._each(shape) > 0, shape, jnp.nan)
         return jnp.log(self.gamma(shapes + 1, False)) + jnp.log(self.uniform()) / shapes
 

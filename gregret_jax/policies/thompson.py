@@ -23,7 +23,7 @@ _GAMMA_PRIOR, _NORMAL_PRIOR = ["prior_alpha", "prior_beta"], ["prior_mean", "pri
 
 
 def _for_arms(check: Callable) -> Callable:
-    """The check of a number, where each arm may also have its own."""
+    """Return a version of a number's `check` that also accepts `per_arm` values."""
 
     def checked(name: str, value: Any) -> Real | PerArm:
         return (

@@ -19,7 +19,8 @@ from gregret_jax.rewards.bernoulli_kl import kl
 # envelope's mass is below 1.
 _TAIL = 0.4
 
-#: From fresh noise to whether a challenger was found, and that arm's mask.
+#: One try at drawing a challenger: a function from fresh noise to whether it succeeded, and a mask
+#: of the arm.
 Attempt: TypeAlias = Callable[[ArmNoise], tuple[jax.Array, jax.Array]]
 
 
@@ -51,31 +52,32 @@ class TopTwoThompson(ScorePolicy):
 
 
 def _leads(draws: jax.Array) -> jax.Array:
-    """A mask of the largest. Draws tie only by rounding, and then the last one leads."""
+    """Return a mask of the largest draw. If rounding makes a tie, the last one wins."""
     places = jnp.where(draws == draws.max(), jnp.arange(len(draws)), -1)
     return jnp.arange(len(draws)) == places.max()
 
 
 def _of(mask: jax.Array, values: jax.Array) -> jax.Array:
+    """Return the value of the one arm that the mask selects."""
     return jnp.where(mask, values, 0).sum()
 
 
 def _until_found(
     attempt: Attempt, is_found: jax.Array, chosen: jax.Array, noise: ArmNoise
 ) -> jax.Array:
-    """The mask of the first arm that an attempt finds, or `chosen` if it `is_found` already."""
+    """Repeat `attempt` until it succeeds, and return its arm's mask, or `chosen` if `is_found`."""
     key, arms = noise.key(), len(chosen)
 
     def again(carry: tuple) -> tuple:
         return carry[0] + 1, *attempt(ArmNoise(generator.random_words(key, carry[0]), arms))
 
-    # The limit is met only by NaN rewards, which are reported elsewhere.
+    # The limit on attempts is reached only if rewards are NaN, which is reported elsewhere.
     first = jnp.int32(0), is_found, chosen
     return jax.lax.while_loop(lambda x: ~x[1] & (x[0] < 200 * arms), again, first)[2]
 
 
 def _beta_attempt(wins: jax.Array, losses: jax.Array, is_leader: jax.Array) -> Attempt:
-    """An attempt at the largest of Beta(wins, losses) draws, given that it is not the leader's.
+    """Return an `Attempt` at the best of Beta(wins, losses) draws, given that the leader loses.
 
     Let a rival's logit be d above the leader's, and let u be the mean of the two, weighted by their
     counts. By Jensen's inequality their joint density is at most that of the pooled posterior at u,
@@ -115,9 +117,9 @@ def _beta_attempt(wins: jax.Array, losses: jax.Array, is_leader: jax.Array) -> A
 
 
 def _log_height(wins: jax.Array, losses: jax.Array, p: jax.Array, rest: jax.Array) -> jax.Array:
-    """log(p^wins rest^losses / B(wins, losses)) for rest = 1 - p, with no large terms to cancel."""
+    """Return log(p^wins rest^losses / B(wins, losses)) for rest = 1 - p, without cancellation."""
     count = wins + losses
-    # Only one of the two terms is not 0. It is the one that loses no digits.
+    # Only one of the two terms of this sum is not 0, and it is the form that loses no digits.
     pairs = (wins / count, p), (losses / count, rest)
     divergence = sum(kl(share, jnp.maximum(share, chance)) for share, chance in pairs)
     errors = stirling_error(count) - stirling_error(wins) - stirling_error(losses)
@@ -125,7 +127,7 @@ def _log_height(wins: jax.Array, losses: jax.Array, p: jax.Array, rest: jax.Arra
 
 
 def _normal_attempt(lags: jax.Array, sds: Any, is_leader: jax.Array) -> Attempt:
-    """An attempt at the largest of normal draws, given that it is not the leader's.
+    """Return an `Attempt` at the best of normal draws, given that the leader loses.
 
     Their means are `lags` behind the leader's. A rival is proposed by a bound on its chance to beat
     the leader, the two are moved so that it does, and it is accepted if it beats the others too.

@@ -13,12 +13,12 @@ from gregret_jax.policies.scores import BonusPolicy
 
 
 class UCB1(BonusPolicy):
-    """mean + sigma sqrt(a log(t) / N). With a = 8 and sigma = 1/2 it is the original UCB1."""
+    """UCB1, with index mean + sigma sqrt(a log(t) / N). The original has a = 8, sigma = 1/2."""
 
     a: Real = parameter("a", 4.0, checks.non_negative, tune=(0.1, 8))
 
     monotone_bonus: ClassVar[bool] = True
 
     def bonus(self, count: jax.Array, t: jax.Array, setting: Setting) -> jax.Array:
-        # Factored so that only the last term is computed for every arm in every round.
+        # The factors are split so that only the last is computed for every arm in every round.
         return setting.sigma * jnp.sqrt(self.a) * jnp.sqrt(jnp.log(t)) * jax.lax.rsqrt(count)

@@ -22,7 +22,7 @@ def _bonus(alpha: Real, count: jax.Array, t: jax.Array, setting: Setting) -> jax
 
 
 class SinglePullUCB2(BonusPolicy):
-    """mean + sigma sqrt(2 (1 + alpha) log(e t / N) / N), one pull at a time."""
+    """UCB2 without epochs, whose index is mean + sigma sqrt(2 (1 + alpha) log(e t / N) / N)."""
 
     alpha: Real = parameter("alpha", 0.1, checks.non_negative, tune=(0, 2))
 
@@ -48,7 +48,7 @@ class UCB2(EpochPolicy):
 
 
 def epoch_end(count: jax.Array, alpha: Real) -> jax.Array:
-    """The least ceil((1 + alpha)^r) above `count`, which is 0 or the end of an epoch.
+    """Return the least ceil((1 + alpha)^r) above `count`, which is 0 or the end of an epoch.
 
     In float32 the power is good to about 2 parts in a million before the ceiling.
     """

@@ -15,7 +15,7 @@ from gregret_jax.policies.statistics import ArmNoise, ArmStatistics
 
 
 class AsymptoticUCB(BonusPolicy):
-    """mean + sigma sqrt(2 log f(t + 1) / N), with f(n) = 1 + n log(n)^2.
+    """UCB with index mean + sigma sqrt(2 log f(t + 1) / N), where f(n) = 1 + n log(n)^2.
 
     Chapter 8 of Lattimore and Szepesvári, "Bandit Algorithms".
     """
@@ -28,7 +28,7 @@ class AsymptoticUCB(BonusPolicy):
 
 
 class OCUCB(BonusPolicy):
-    """mean + sigma sqrt(alpha log+(psi T / (t + 1)) / N).
+    """Optimally confident UCB, with index mean + sigma sqrt(alpha log+(psi T / (t + 1)) / N).
 
     Lattimore, "Optimally Confident UCB: Improved Regret for Finite-Armed Bandits".
     """
@@ -42,10 +42,11 @@ class OCUCB(BonusPolicy):
 
 
 class AdaUCB(IndexPolicy):
-    """mean + sigma sqrt(2 L(T / H) / N), with H the sum over arms j of min(N, sqrt(N N_j)).
+    """AdaUCB, whose index is mean + sigma sqrt(2 L(T / H) / N).
 
-    L(x) = log((x + e) sqrt(log(x + e))). Lattimore, "Refining the Confidence Level for Optimistic
-    Bandit Strategies". A round takes time in proportion to K^2.
+    H is the sum over arms j of min(N, sqrt(N N_j)), and L(x) = log((x + e) sqrt(log(x + e))).
+    Lattimore, "Refining the Confidence Level for Optimistic Bandit Strategies". A round takes time
+    in proportion to K^2.
     """
 
     shift_invariant: ClassVar[bool] = True
@@ -65,7 +66,9 @@ class AdaUCB(IndexPolicy):
 
 
 class UCBV(ScorePolicy):
-    """mean + sqrt(2 V E / N) + 3 c E / N, with V the empirical variance and E = zeta log(t + 1).
+    """UCB-V, whose index is mean + sqrt(2 V E / N) + 3 c E / N.
+
+    V is the empirical variance, and E = zeta log(t + 1).
 
     Audibert, Munos and Szepesvári, "Exploration-exploitation tradeoff using variance estimates in
     multi-armed bandits", for rewards in [0, 1].
@@ -85,7 +88,9 @@ class UCBV(ScorePolicy):
 
 
 class UCB1Tuned(ScorePolicy):
-    """mean + sqrt(min(1/4, V + sqrt(2 log(t) / N)) log(t) / N), with V the empirical variance.
+    """UCB1-Tuned, whose index is mean + sqrt(min(1/4, V + sqrt(2 log(t) / N)) log(t) / N).
+
+    V is the empirical variance.
 
     Auer, Cesa-Bianchi and Fischer, "Finite-time Analysis of the Multiarmed Bandit Problem", for
     rewards in [0, 1].

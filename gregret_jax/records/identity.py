@@ -64,8 +64,6 @@ def _own_objective_identity(objective: Objective) -> str:
 
     It covers the bytecode, and the scores of some made-up runs, which change if a file that the
     objective reads does.
-
-    Beside the bytecode it holds the terms of some made-up runs, which show a change in a file too.
     """
     random = np.random.default_rng(0)
     pulls = random.multinomial(1000, random.dirichlet(np.ones(3), 256))

@@ -42,8 +42,8 @@ from gregret_jax.options import FAMILY_NAMES
 from gregret_jax.rewards.gaps import current_gaps, rounded_gaps
 
 _DRAWS = ("sample", "sample_and_score", "draw_noise", "reward_from")
-# These members describe the law of the rewards, so a subclass loses them if it rewrites how rewards
-# are drawn.
+# For each member, the methods that it depends on. A subclass that overrides one of those methods
+# gets the member's default back, since the inherited member would describe the old rewards.
 _DEPENDENTS = {
     "sample": ("sample_and_score",),
     "sample_and_score": _DRAWS,
@@ -54,7 +54,7 @@ _DEPENDENTS = {
     **dict.fromkeys(("assumed_divergence", "posterior_draws", "prior_names"), _DRAWS),
     "assumed_upper": (*_DRAWS, "assumed_divergence"),
 }
-#: The formulas that a family lends to policies.
+#: The methods of a family that policies such as kl-UCB and Thompson sampling call.
 ASSUMPTIONS = "assumed_divergence", "assumed_upper", "posterior_draws"
 #: The most rewards that `draw` returns.
 MAX_DRAWS = 100_000_000
@@ -68,7 +68,7 @@ class Beliefs(NamedTuple):
     prior: tuple[Real, Real] | None
     spread: Real
     optimistic: bool
-    #: Whether all three are at their defaults.
+    #: Whether `prior`, `spread` and `optimistic` are all at their defaults.
     is_plain: bool
 
     def raised(self, draws: jax.Array, means: Real) -> jax.Array:
@@ -77,7 +77,7 @@ class Beliefs(NamedTuple):
 
 
 class RewardFamily(eqx.Module):
-    """Arms whose rewards a subclass draws. `means` is `[*batch, arms]`, in any order.
+    """The base class for a bandit's rewards. `means` is `[*batch, arms]`, in any order.
 
     Write `sample`. Gradients and the search also need `log_density`, `sample_and_score` or
     `log_likelihood_ratio`. A subclass's fields are single numbers or `per_arm` values; inside these
@@ -86,7 +86,7 @@ class RewardFamily(eqx.Module):
     """
 
     means: Array
-    # Kept beside the means because small gaps do not survive the means' rounding.
+    # The gaps are stored, since a small one would be lost in the rounding of the means.
     _gaps: Array = eqx.field(repr=False, default=None, kw_only=True)
 
     support: ClassVar[tuple[float, float]] = (0.0, 1.0)
@@ -96,20 +96,21 @@ class RewardFamily(eqx.Module):
     subgaussian: ClassVar[bool | None] = None
     #: What policies see as `setting.rewards`, if not the class's name in lower case.
     family_name: ClassVar[str | None] = None
-    #: Whether the rewards are N(mean, sigma^2). The lower bounds need that, and leaps use it.
+    #: Whether the rewards are N(mean, sigma^2). The lower bounds need that, and the leap engine
+    #: uses it.
     normal_rewards: ClassVar[bool] = False
     #: The two parameters of `Thompson` that give the prior of `posterior_draws`.
     prior_names: ClassVar[tuple[str, str]] = ("prior_alpha", "prior_beta")
 
     @property
     def names(self) -> tuple[str, ...] | None:
-        """The arms' names, if it was read from a table that has them."""
+        """The arms' names, if the bandit was read from a table that has them."""
         # The names are not a field, so that new names do not make JAX compile again.
         return vars(self).get("_names")
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        # Static, so that a single number stays a Python number, also inside a user's `jit`.
+        # Make a subclass's fields static, so that a number stays a Python number even under `jit`.
         for name in inspect.get_annotations(cls).keys() - vars(RewardFamily).keys():
             default = vars(cls).get(name, dataclasses.MISSING)
             if not isinstance(default, dataclasses.Field):
@@ -163,7 +164,10 @@ class RewardFamily(eqx.Module):
     @classmethod
     @usual_settings()
     def from_gaps(cls, gaps: ArrayLike, *, best: ArrayLike = 1.0, **parameters: Any) -> Self:
-        """A bandit with means `best - gaps` that keeps `gaps`, the best arm's 0 included."""
+        """Return the bandit with means `best - gaps`. `gaps` must include the best arm's 0.
+
+        The gaps are kept exactly as they are given.
+        """
         gaps, best = as_real("gaps", gaps), as_real("best", best)
         _check_arm_axis("gaps", gaps)
         checks.require("gaps", gaps, lambda x: x >= 0, "finite and at least 0")
@@ -196,7 +200,7 @@ class RewardFamily(eqx.Module):
 
     @usual_settings()
     def draw(self, key: jax.Array, count: int) -> jax.Array:
-        """So many independent rewards of every arm, `[count, *batch, arms]`."""
+        """Return `count` independent rewards of every arm, `[count, *batch, arms]`."""
         checks.one_key(key)
         each = math.prod(self.batch_shape) * self.arms
         count = checks.whole_number("count", count, 1, MAX_DRAWS // each)
@@ -220,24 +224,27 @@ class RewardFamily(eqx.Module):
         return jnp.concatenate([each_of(one, fields, block, self.means) for block in blocks])
 
     def sample(self, key: jax.Array, mean: jax.Array) -> jax.Array:
-        """One reward of an arm with this mean."""
+        """Return one reward of an arm with this mean."""
         if keeps(type(self), RewardFamily, "sample_and_score"):
             raise BadType(f"{type(self).__name__} needs a sample method")
         return self.sample_and_score(key, mean)[0]
 
     def log_density(self, reward: jax.Array, mean: jax.Array) -> jax.Array:
-        """Up to terms without `mean`. Where the density is positive must not depend on the mean."""
+        """Return the reward's log-density, up to terms that do not depend on `mean`.
+
+        The set on which the density is positive must not depend on the mean.
+        """
         raise BadType(f"gradients and the search need {type(self).__name__}.log_density")
 
     def sample_and_score(self, key: jax.Array, mean: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """A reward, and the derivative of its log-density in the mean."""
+        """Return a reward, and the derivative of its log-density in the mean."""
         if keeps(type(self), RewardFamily, "sample"):
             raise BadType(f"{type(self).__name__} needs a sample method")
         reward = jnp.asarray(self.sample(key, mean), mean.dtype)
         return reward, jax.grad(self.log_density, argnums=1)(reward, mean)
 
     def draw_noise(self, key: jax.Array) -> jax.Array:
-        """Optional: the costly part of `sample` that needs no arm, as one number.
+        """Optional: return the random part of `sample`, as one number that suits any arm.
 
         The scan draws it for many rounds at once, and hands it to `reward_from`. If that is costly
         too, return an integer of random bits: it is then applied to the pulled arm alone.
@@ -245,23 +252,24 @@ class RewardFamily(eqx.Module):
         return key
 
     def reward_from(self, noise: jax.Array, mean: jax.Array) -> jax.Array:
-        """The rest of `sample`."""
+        """Return the reward that `noise`, from `draw_noise`, gives an arm with this mean."""
         return self.sample(noise, mean)
 
     def sample_sum(self, key: jax.Array, mean: jax.Array, count: jax.Array) -> jax.Array:
-        """Optional: the sum of `count` rewards, in one draw. `count` is a float64, and can be 0.
+        """Optional: draw the sum of `count` rewards at once. `count` is a float64, and can be 0.
 
-        With it and a finite `support`, the leap engine plays this family.
+        With this method and a finite `support`, the leap engine can play the family.
         """
         raise BadType(f"the leap engine needs {type(self).__name__}.sample_sum")
 
     def log_likelihood_ratio(
         self, mean: jax.Array, shift: jax.Array, count: jax.Array, residual: jax.Array
     ) -> jax.Array:
-        """log p(rewards | mean + shift) - log p(rewards | mean), for one arm's `count` rewards.
+        """Return log p(rewards
 
-        Write it if their sum is sufficient: `residual` is that sum less `count` times the mean.
-        Otherwise `residual` is the sum of their scores, which gives first derivatives only.
+        mean + shift) - log p(rewards
+
+        mean), for `count` rewards.
         """
         message = "this family's scores give first derivatives only; take differences of them"
         return once_differentiable(shift, message) * residual
@@ -269,17 +277,18 @@ class RewardFamily(eqx.Module):
     def log_density_ratio(
         self, reward: jax.Array, score: jax.Array, mean: jax.Array, shift: jax.Array
     ) -> jax.Array:
-        """log p(reward | mean + shift) - log p(reward | mean), for weighing rare disasters.
+        """Return log p(reward
 
-        It follows from `log_likelihood_ratio` or `log_density`. With neither, write it from the
-        `score` that `sample_and_score` gave.
+        mean + shift) - log p(reward
+
+        mean), for importance sampling.
         """
         if sums_scores(type(self)):
             return self.log_density(reward, mean + shift) - self.log_density(reward, mean)
         return self.log_likelihood_ratio(mean, shift, jnp.ones_like(mean), reward - mean)
 
     def divergence(self, mean: np.ndarray, other: np.ndarray) -> np.ndarray | None:
-        """KL(mean, other) in NumPy, for the asymptotic rate. None if it is not known."""
+        """Return KL(mean, other) in NumPy, for the asymptotic rate, or None if it is unknown."""
         return None
 
     def assumed_divergence(self, mean: jax.Array, other: jax.Array) -> jax.Array:
@@ -313,7 +322,7 @@ class RewardFamily(eqx.Module):
         raise BadType(f"Thompson sampling needs {type(self).__name__}.posterior_draws")
 
 
-#: An instance of a family.
+#: A bandit is an instance of a `RewardFamily`.
 Bandit: TypeAlias = RewardFamily
 
 
@@ -324,9 +333,10 @@ def built_in(name: str) -> type[Bandit]:
 
 
 def lender_of(kind: type[Bandit], method: str) -> type[Bandit] | None:
-    """Return the family whose `method` policies use on rewards of this kind, or None.
+    """Return the family whose `method` policies should use on rewards of this kind, or None.
 
-    That is the kind itself, or the built-in of its name, or Bernoulli for rewards in [0, 1].
+    It is the first that writes the method of: `kind` itself, the built-in of the same name, and
+    Bernoulli if the rewards lie in [0, 1].
     """
     name = kind.family_name or kind.__name__.lower()
     # Recorded rewards beyond [0, 1] are subgaussian, so the Gaussian formulas are valid for them.
@@ -338,10 +348,10 @@ def lender_of(kind: type[Bandit], method: str) -> type[Bandit] | None:
 
 
 def _sample_in_two_steps(kind: type[Bandit]) -> Any:
-    """The `sample` of a class that writes `reward_from` or `draw_noise` alone."""
+    """Return a `sample` method made from the class's `draw_noise` and `reward_from`."""
 
     def sample(self: Bandit, key: jax.Array, mean: jax.Array) -> jax.Array:
-        # This class's own steps, so that a subclass's `sample` can call it through `super()`.
+        # Name the class, and not `self`, so that a subclass's `sample` can call this by `super()`.
         noise = kind.draw_noise(self, generator.stirred(key))
         return jnp.asarray(kind.reward_from(self, noise, mean), float)
 
@@ -349,6 +359,7 @@ def _sample_in_two_steps(kind: type[Bandit]) -> Any:
 
 
 def _static(value: Any) -> Any:
+    """Return a field's value in a hashable form, as a static field needs."""
     if isinstance(value, PerArm) and is_traced(value):
         raise BadType("a family's own per_arm values are traced; pass them as numbers")
     if isinstance(value, PerArm):
@@ -358,7 +369,7 @@ def _static(value: Any) -> Any:
 
 
 def varying_fields(bandit: Bandit) -> dict[str, Array]:
-    """The parameters that can differ within a batch or between arms, `[*batch, arms or 1]`."""
+    """Return the parameters that can differ by batch entry or arm, `[*batch, arms or 1]`."""
     found = {}
     for field in lookup.parameters_of(type(bandit)):
         value = getattr(bandit, field.name)
@@ -370,20 +381,20 @@ def varying_fields(bandit: Bandit) -> dict[str, Array]:
 
 
 def unchecked(kind: type[Bandit], fields: dict[str, Any]) -> Bandit:
-    """A family's formulas, on which each field is the number of the arm at hand, or an array."""
+    """Return an instance with these fields, built without checks, to call its formulas on."""
     bandit = object.__new__(kind)
     vars(bandit).update(fields)
     return bandit
 
 
 def arm_sigmas(bandit: Bandit) -> Array:
-    """`[*batch, arms or 1]`."""
+    """Return each arm's sigma, `[*batch, arms or 1]`."""
     sigma = unchecked(type(bandit), vars(bandit) | varying_fields(bandit)).sigma
     return namespace(sigma).atleast_1d(sigma)
 
 
 def largest_sigma(bandit: Bandit) -> Real:
-    """The noise that policies assume for all arms, `[*batch]`."""
+    """Return the largest of the arms' sigmas, `[*batch]`, which policies assume for all arms."""
     sigma = arm_sigmas(bandit).max(axis=-1)
     return sigma if is_traced(sigma) or sigma.ndim else float(sigma)
 
@@ -397,13 +408,13 @@ def is_subgaussian(kind: type[Bandit]) -> bool:
 
 
 def sums_scores(kind: type[Bandit]) -> bool:
-    """Whether its likelihood is known through scores, and not through the sum of its rewards."""
+    """Return whether the family's likelihood comes from summed scores, not summed rewards."""
     has_score = not keeps(kind, RewardFamily, "log_density", "sample_and_score")
     return has_score and keeps(kind, RewardFamily, "log_likelihood_ratio")
 
 
 def draws_sums(kind: type[Bandit]) -> bool:
-    """Whether its rewards are bounded, and their sum is one draw and settles any likelihood."""
+    """Return whether the family is bounded, has `sample_sum`, and needs no single rewards."""
     is_written = not keeps(kind, RewardFamily, "sample_sum")
     by_sums = not (has_density(kind) and keeps(kind, RewardFamily, "log_likelihood_ratio"))
     return (
@@ -426,14 +437,14 @@ def allowed_means(kind: type[Bandit]) -> tuple[float, float]:
 
 
 def is_valid(bandit: Bandit) -> jax.Array:
-    """`check_bandit` for traced values, as a mask over the batch."""
+    """Return a mask of the batch entries that `check_bandit` would pass, for traced values."""
     (low, high), means = allowed_means(type(bandit)), bandit.means
     valid = (means >= low) & (means <= high) & checks.sigma_in_range(arm_sigmas(bandit))
     return jnp.all(valid, axis=-1)
 
 
 def check_bandit(bandit: object) -> None:
-    """Also checks again what the constructor did: JAX rebuilds modules without calling it."""
+    """Raise unless this is a valid bandit. JAX rebuilds modules without their own checks."""
     if not isinstance(bandit, RewardFamily):
         raise BadType(
             f"bandit must be one such as Gaussian(means, sigma), got a {type(bandit).__name__}"

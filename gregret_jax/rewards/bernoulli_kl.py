@@ -21,7 +21,7 @@ _TERMS = 3
 
 
 def _rise(p: jax.Array, u: jax.Array) -> jax.Array:
-    """Return q - p."""
+    """Return q - p, for u = -log((1 - q) / (1 - p))."""
     terms = 13 if is_wide(u) else 7
     series = u * polynomial(-u, [1 / math.factorial(k + 1) for k in range(terms)])
     return (1 - p) * jnp.where(u < 0.35, series, 1 - jnp.exp(-u))
@@ -35,11 +35,12 @@ def kl(p: jax.Array, q: jax.Array) -> jax.Array:
 
 
 def _kl(p: jax.Array, u: jax.Array, rise: jax.Array) -> jax.Array:
+    """Return kl(p, q), given u and the `rise` q - p."""
     return (1 - p) * u - p * log1p(rise * (1 / jnp.maximum(p, _TINY)))
 
 
 def _solve(p: jax.Array, level: jax.Array, steps: int) -> tuple[jax.Array, jax.Array]:
-    """The u and the rise at which the divergence reaches the level."""
+    """Return u and q - p for the q above p at which kl(p, q) equals `level`."""
     rest = jnp.maximum(1 - p, _TINY)
     # A first guess that is right to second order for small levels, and to first for large ones.
     scaled, share = jnp.minimum(level / rest, _LARGEST_U), (1 + p) * (1 / 3)
@@ -54,20 +55,21 @@ def _solve(p: jax.Array, level: jax.Array, steps: int) -> tuple[jax.Array, jax.A
             slope = (rise + jnp.sqrt(jnp.maximum(rise**2 - 2 * excess * p * (rest - rise), 0))) / 2
         change = jnp.clip(-excess * (p + rise) / jnp.maximum(slope, _TINY), -u, _LARGEST_U - u)
         u += change
-        # The change is small unless 1 - q is, so a short series serves float32.
+        # Update q - p by a short series, which suits float32 since the change is small unless 1 - q
+        # is.
         shrink = change * polynomial(-change, [1, 1 / 2, 1 / 6, 1 / 24][: 1 if step else 4])
         rise = _rise(p, u) if is_wide(u) else rise + (1 - p - rise) * shrink
     return u, rise
 
 
 def kl_upper(p: jax.Array, level: jax.Array) -> jax.Array:
-    """The largest q with kl(p, q) <= level."""
+    """Return the largest q with kl(p, q) <= level."""
     p = jnp.clip(p, 0, 1)
     return p + _solve(p, level, 4 if is_wide(p) else 2)[1]
 
 
 def beta_upper(wins: jax.Array, count: jax.Array, rarity: jax.Array) -> jax.Array:
-    """The q above which Beta(1 + wins, 1 + count - wins) has mass exp(-rarity), at most a half.
+    """Return the q above which Beta(1 + wins, 1 + count - wins) has mass exp(-rarity) <= 1/2.
 
     That mass is P(Binomial(count + 1, q) <= wins).
     """
@@ -89,8 +91,9 @@ def beta_upper(wins: jax.Array, count: jax.Array, rarity: jax.Array) -> jax.Arra
         hazard = losses / total
         return steps + 1, u + excess / (hazard + excess * (hazard - trials * rise / (p + rise)) / 2)
 
-    # Not `fori_loop`: the engine keeps its layout through a `while_loop`, and not through a scan.
-    steps = 2 + is_wide(guess)
+    # Avoid `fori_loop`, which becomes a scan: `lanewise` keeps its fast layout only in a
+    # `while_loop`.
+    steps = 3 if is_wide(guess) else 2
     _, u = repeat_while(lambda x: x[0] < steps, halley_step, (jnp.int32(0), guess), steps)
     # The iteration fails if p is within a few roundings of 1. The answer then lies between p and 1.
     return jnp.where(1 - p < 16 * jnp.finfo(u.dtype).eps, (1 + p) / 2, p + _rise(p, u))
@@ -99,7 +102,9 @@ def beta_upper(wins: jax.Array, count: jax.Array, rarity: jax.Array) -> jax.Arra
 def _tail_over_last_term(
     wins: jax.Array, losses: jax.Array, q: jax.Array, rest: jax.Array, surplus: jax.Array
 ) -> jax.Array:
-    """P(X <= wins) / P(X = wins) for a binomial X of chance q = 1 - rest and mean wins + surplus.
+    """Return P(X <= wins) / P(X = wins), for a binomial X with mean `wins + surplus`.
+
+    Its chance of success is q = 1 - `rest`.
 
     The continued fraction is from DiDonato and Morris, "Significant digit computation of the
     incomplete beta function ratios". In the tail a few terms suffice, whatever the count.

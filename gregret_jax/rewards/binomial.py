@@ -9,12 +9,13 @@ import jax.numpy as jnp
 from gregret_jax._support.generator import random_words
 from gregret_jax._support.special import log1p, stirling_error
 
-# Below this mean, the distribution function is inverted term by term. Its tail past that many
-# terms is under 1e-30.
+# Below the mean `_SMALL_MEAN`, a draw inverts the distribution function term by term. The tail past
+# `_MOST_TERMS` terms is under 1e-30.
 _SMALL_MEAN, _MOST_TERMS = 10, 70
 
 
 def binomial(key: jax.Array, count: jax.Array, chance: jax.Array) -> jax.Array:
+    """Return one draw from Binomial(count, chance)."""
     least = jnp.minimum(chance, 1 - chance)
     is_small = count * least < _SMALL_MEAN
     rarer = jnp.where(
@@ -26,7 +27,7 @@ def binomial(key: jax.Array, count: jax.Array, chance: jax.Array) -> jax.Array:
 
 
 def _uniform(key: jax.Array, number: jax.Array) -> jax.Array:
-    """52 bits, strictly inside (0, 1)."""
+    """Return a uniform draw with 52 random bits, strictly inside (0, 1)."""
     high, low = ((x >> 6).astype(jnp.int32).astype(float) for x in random_words(key, number))
     return high * 2.0**-26 + (low + 0.5) * 2.0**-52
 
@@ -49,7 +50,10 @@ def _by_inversion(uniform: jax.Array, count: jax.Array, chance: jax.Array) -> ja
 
 
 def _by_rejection(key: jax.Array, n: jax.Array, p: jax.Array, wanted: jax.Array) -> jax.Array:
-    """Algorithm BTRS of Hörmann, "The generation of binomial random variates"."""
+    """Draw from Binomial(n, p) by rejection if `wanted`, and otherwise return 0.
+
+    This is algorithm BTRS of Hörmann, "The generation of binomial random variates".
+    """
     spread, mode = jnp.sqrt(n * p * (1 - p)), jnp.floor((n + 1) * p)
     b = 1.15 + 2.53 * spread
     a, height = -0.0873 + 0.0248 * b + 0.01 * p, (2.83 + 5.1 / b) * spread

@@ -21,7 +21,7 @@ MAX_REWARDS = 2**24
 
 
 class Samples:
-    """Each arm's rewards in ascending order, end to end. They are told apart by their digest."""
+    """All arms' recorded rewards in one array, each arm's sorted. Equality is by digest."""
 
     def __init__(self, rewards: Any) -> None:
         if hasattr(rewards, "ngroups"):
@@ -81,7 +81,7 @@ class Empirical(RewardFamily):
     search.
     """
 
-    #: Where each arm's rewards start among all of them, and how many it has.
+    #: Each arm's start in the array of all rewards, and its number of rewards.
     first: Any = eqx.field(init=False, static=True)
     size: Any = eqx.field(init=False, static=True)
     _samples: Any = eqx.field(init=False, static=True)
@@ -99,7 +99,7 @@ class Empirical(RewardFamily):
         return bandit
 
     def __post_init__(self) -> None:
-        # The rewards arrive as `means`, and `__new__` has read them.
+        # The constructor's argument `means` holds the rewards, which `__new__` has already read.
         samples = self._samples
         self.means, self._gaps = samples.means.copy(), rounded_gaps(samples.means)
         self.first = StaticPerArm(1.0 * (samples.sizes.cumsum() - samples.sizes))
@@ -114,7 +114,7 @@ class Empirical(RewardFamily):
 
     @property
     def sigma(self) -> float:
-        """By Hoeffding's lemma."""
+        """Half the widest arm's range, which is a subgaussian constant by Hoeffding's lemma."""
         return max(self._samples.half_range, checks.MIN_SIGMA)
 
     def draw_noise(self, key: jax.Array) -> jax.Array:
@@ -134,7 +134,7 @@ class Empirical(RewardFamily):
 
 
 class UnitEmpirical(Empirical):
-    """With all rewards in [0, 1]."""
+    """An `Empirical` bandit whose rewards all lie in [0, 1]."""
 
     support = (0.0, 1.0)
     sigma = 0.5

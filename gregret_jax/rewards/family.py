@@ -38,14 +38,17 @@ FAMILIES = {name: built_in(name) for name in FAMILY_NAMES}
 
 @dataclasses.dataclass(frozen=True)
 class Family:
+    """A class of rewards with its parameters, but without any means."""
+
     kind: type[Bandit]
-    #: All but the means, and a Gaussian's sigma unless each arm has its own.
+    #: The family's parameters by name. A Gaussian's sigma is among them only if it is `per_arm`.
     parameters: tuple[tuple[str, float | StaticPerArm], ...] = ()
     #: The recorded rewards of `Empirical` arms, which settle their means.
     samples: Samples | None = None
 
     @classmethod
     def of(cls, rewards: "Rewards") -> "Family":
+        """Return the family for a name, a class or a bandit."""
         if isinstance(rewards, Family):
             return rewards
         if isinstance(rewards, Empirical):
@@ -73,11 +76,11 @@ class Family:
 
     @property
     def has_users_assumptions(self) -> bool:
-        """Whether a user wrote a formula that it lends to policies, which then run that code."""
+        """Whether a user wrote one of the family's formulas that policies call."""
         return has_users_method(self.kind, *ASSUMPTIONS)
 
     def lender(self, method: str, sigma: Real) -> Bandit:
-        """Return the object whose `method` a policy calls, if the policy assumes this sigma."""
+        """Return the family object on which a policy that assumes this sigma calls `method`."""
         if (kind := lender_of(self.kind, method)) is None:
             raise BadType(f"this policy needs {self.kind.__name__}.{method}; write it")
         # Inherited formulas read only the parameters of the class that has them.
@@ -91,6 +94,7 @@ class Family:
         return unchecked(kind, values | {"sigma": sigma})
 
     def _with(self, values: dict[str, Any]) -> "Family":
+        """Return the family with these values of its parameters."""
         parameters = dict(self.parameters)
         for name, value in values.items():
             if isinstance(value, PerArm) and value.values.ndim == 1 and not is_traced(value):
@@ -119,7 +123,7 @@ class Family:
 
     @property
     def is_scaled(self) -> bool:
-        """Whether its sigma follows from the largest mean."""
+        """Whether the family's sigma follows from the largest mean, as a Poisson's does."""
         return issubclass(self.kind, ScaledFamily)
 
     @property
@@ -128,7 +132,7 @@ class Family:
 
     @property
     def arms(self) -> int | None:
-        """How many arms its `per_arm` values or its samples are for, if it has any."""
+        """The number of arms that its `per_arm` values or recorded rewards fix, or None."""
         if self.samples:
             return len(self.samples.sizes)
         return next((len(x.values) for _, x in self.parameters if isinstance(x, PerArm)), None)
@@ -141,12 +145,13 @@ class Family:
         return {self.name, *lent} | ({"unit"} if low >= 0 and high <= 1 else set())
 
     def template(self) -> Bandit:
+        """Return some bandit of this family, for when the means do not matter."""
         if self.samples:
             return lookup.build(self.kind, self.samples)
         return self.from_means(np.clip([0.5] * (self.arms or 2), *self.kind.support), 1.0)
 
     def examples(self, sigma: ArrayLike, mean_range: tuple[float, float] = (0, 1)) -> Bandit:
-        """A bandit for each distinct sigma, with its means spread over the range."""
+        """Return a batch with a bandit for each distinct sigma, and means spread over the range."""
         if self.samples:
             return self.template()
         low, high = np.clip(mean_range, *self.kind.support)
@@ -160,7 +165,7 @@ class Family:
         return assuming(self.kind.from_gaps(gaps, best=best, **self._keywords(sigma)), sigma)
 
     def restored(self, means: np.ndarray, gaps: np.ndarray, sigma: ArrayLike) -> Bandit:
-        """The bandit that had these means and gaps."""
+        """Return the bandit with exactly these stored means and gaps."""
         if self.samples:
             return eqx.tree_at(lambda x: (x.means, x._gaps), self.template(), (means, gaps))
         return eqx.tree_at(lambda bandit: bandit._gaps, self.from_means(means, sigma), gaps)
@@ -178,7 +183,7 @@ Rewards: TypeAlias = str | type[Bandit] | Bandit | Family
 def family_and_sigma(
     rewards: Rewards, sigma: ArrayLike | PerArm | None, largest_mean: Any = 1.0
 ) -> tuple[Family, Real]:
-    """A family and the noise that policies assume, which defaults to 1 for Gaussian arms."""
+    """Return the family and the sigma that policies assume, which is 1 by default if Gaussian."""
     family = Family.of(rewards)
     if family.takes_sigma and isinstance(sigma, PerArm):
         family, sigma = family._with({"sigma": sigma}), None

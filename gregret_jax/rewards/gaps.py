@@ -10,11 +10,12 @@ import numpy as np
 
 from gregret_jax._support.arrays import Array, as_real, detach, is_traced, namespace
 
-# The last powers of ten that each precision holds exactly.
+# The largest exponent for which each precision holds a power of ten exactly.
 _MOST_DECIMALS = {np.dtype(np.float32): 10, np.dtype(np.float64): 22}
 
 
 def _difference_and_error(means: Array) -> tuple[Array, Array]:
+    """Return the best mean less each mean, and a bound on that difference's rounding error."""
     xp = namespace(means)
     epsilon = np.finfo(means.dtype).eps
     if not is_traced(means):
@@ -24,7 +25,7 @@ def _difference_and_error(means: Array) -> tuple[Array, Array]:
 
 
 def rounded_gaps(means: Array) -> Array:
-    """Gaps by the rounding rule, in float64 for concrete means. They carry no derivative."""
+    """Return the gaps as short decimals, in float64 unless traced. They carry no derivative."""
     means = detach(means)
     return _round_traced(means) if is_traced(means) else _round(means)
 
@@ -47,7 +48,7 @@ _round_traced = jax.jit(_round)
 
 
 def current_gaps(means: Array, stored: Array) -> Array:
-    """The stored gaps, unless the means have been replaced since; differentiable in the means."""
+    """Return the stored gaps, or new ones if the means changed, differentiable in the means."""
     fixed_means, stored = detach(means), as_real("gaps", detach(stored))
     xp = namespace(fixed_means, stored)
     if stored.shape == means.shape:

@@ -20,7 +20,10 @@ def equal_gaps(
     rewards: Rewards = "gaussian",
     best: ArrayLike = 1.0,
 ) -> Bandit:
-    """Arm 0 has mean `best` and every other arm is `gap` below it. Arrays give a batch."""
+    """Return a bandit in which arm 0 has mean `best` and the others are `gap` below it.
+
+    Arrays give a batch.
+    """
     is_worse = np.arange(checks.arm_count(arms)) > 0
     gap = as_real("gap", gap)
     array_size("the batch of bandits", (*gap.shape, len(is_worse)))
@@ -36,7 +39,10 @@ def linear_gaps(
     rewards: Rewards = "gaussian",
     best: ArrayLike = 1.0,
 ) -> Bandit:
-    """Arm 0 has mean `best`; the other gaps are evenly spaced from `smallest` to `largest`."""
+    """Return a bandit with best mean `best`, and gaps evenly from `smallest` to `largest`.
+
+    Arm 0 is the best.
+    """
     arms = checks.arm_count(arms)
     smallest, largest = as_real("smallest", smallest), as_real("largest", largest)
     batch = checks.broadcast_batches(smallest=smallest.shape, largest=largest.shape)
@@ -44,14 +50,14 @@ def linear_gaps(
     xp = namespace(smallest, largest)
     worse = xp.linspace(smallest, largest, arms - 1, axis=-1)
     if xp is np:
-        # linspace gives 0.30000000000000004, which would be past a jump of g at 0.3.
+        # Round to 15 digits, since linspace's 0.30000000000000004 would be past a jump of g at 0.3.
         worse = np.char.mod("%.15g", worse).astype(float)
     gaps = xp.concatenate([xp.zeros_like(worse[..., :1]), worse], axis=-1)
     return family_from_gaps(rewards, gaps, sigma, best)
 
 
 def theorem_1_pair(horizon: int, *, sigma: float = 1.0) -> Gaussian:
-    """The batch of two: means (1, 1/2 + sigma/sqrt(T), 1/2), and the last two swapped.
+    """Return two bandits: means (1, 1/2 + sigma/sqrt(T), 1/2), and with the last two swapped.
 
     With g(gap) = 1 below 1/2 and gap - 1/2 from there on, every policy has g-regret at least
     T / (8 sqrt(e)) on one of them.
@@ -65,7 +71,7 @@ def theorem_1_pair(horizon: int, *, sigma: float = 1.0) -> Gaussian:
 
 
 def theorem_4_pair(arms: int, delta: float, *, sigma: float = 1.0, arm: int = 1) -> Gaussian:
-    """The batch of two: means (delta/2, 0, ..., 0), and the same with `arm` raised to delta."""
+    """Return two bandits: means (delta/2, 0, ..., 0), and the same with `arm` raised to delta."""
     arms = checks.arm_count(arms)
     arm = checks.whole_number("arm", arm, 1, arms - 1)
     delta = checks.single("delta", checks.positive("delta", delta))

@@ -12,12 +12,12 @@ from gregret_jax._support.settings import float64_on_the_host
 from gregret_jax.rewards.base import Bandit, RewardFamily, arm_sigmas
 
 _STANDARD_ERRORS = 6
-# The draws in all, and the least for each arm.
+# The test's number of draws over all arms, and its least number for one arm.
 _DRAWS, _FEWEST_DRAWS = 2**18, 2**10
 
 
 def law_of(bandit: Bandit) -> str:
-    """What formulas, theorems and certificates take its rewards to be."""
+    """Return, in words, the law of the rewards that formulas and bounds assume."""
     sigma = np.max(arm_sigmas(bandit))
     if bandit.normal_rewards:
         return f"normal about their means, with sigma = {sigma:g}"
@@ -27,7 +27,10 @@ def law_of(bandit: Bandit) -> str:
 
 
 def law_fault(bandit: Bandit) -> str | None:
-    """How draws from these very arms contradict `law_of`, or None. A built-in needs no test."""
+    """Return a message if draws from the bandit contradict `law_of`, or else None.
+
+    A built-in family is not tested.
+    """
     name = type(bandit).__name__
     if as_built_in(type(bandit)):
         return None
@@ -38,7 +41,7 @@ def law_fault(bandit: Bandit) -> str | None:
         key = jax.random.key(0, impl="threefry2x32")
         rewards = np.asarray(RewardFamily.draw(bandit, key, count), float)
     noise = (rewards - np.asarray(bandit.means)) / np.asarray(arm_sigmas(bandit))
-    # Pooling the arms shows a smaller fault, if they all share it.
+    # Test each arm and also all arms pooled, which detects a smaller fault that they share.
     samples = noise.reshape(count, -1), noise.reshape(-1, 1)
     is_false = not all(map(_looks_normal if bandit.normal_rewards else _looks_subgaussian, samples))
     if bandit.family_name == "bernoulli":

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gregret_jax._support import checks, lookup
-from gregret_jax._support.arrays import Array, is_traced, namespace
+from gregret_jax._support.arrays import Array, is_traced
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax.rewards.base import Bandit, allowed_means, arm_sigmas, check_bandit
 from gregret_jax.rewards.family import Family
@@ -24,7 +24,10 @@ _BLUR = 1e-4
 
 
 class InstancePrior:
-    """What fixed draws show of a prior. It holds for all runs, so it gives away no instance."""
+    """A prior over bandits, with its number of arms and sigma read from fixed draws.
+
+    Those values are the same in every run, so they tell a policy nothing about its instance.
+    """
 
     def __init__(self, prior: DrawBandit) -> None:
         self._prior = prior
@@ -34,43 +37,41 @@ class InstancePrior:
         if self.is_wide:
             with jax.enable_x64(True):
                 bandit = _drawn(prior, keys)
-        #: The fixed draws, for what the family and the number of arms say.
+        #: A batch of fixed draws, from which to read the family and the number of arms.
         self.example = bandit
         self.arms, self.sigma = bandit.arms, arm_sigmas(bandit).max()
-        #: Whether the means are too coarse even so. Under tracing they cannot be drawn again.
+        #: Whether rounding still blurs the gaps. Traced means cannot be drawn again in float64.
         self.is_blurred = _is_blurred(bandit) & (_rounding(bandit) > 1e-3 * self.sigma)
         if not is_traced(bandit) and self.is_blurred:
             raise BadValue(
-                f"the prior's means, near {_size(bandit.means).max():g}, are too close together "
+                f"the prior's means, near {abs(bandit.means).max():g}, are too close together "
                 f"for {bandit.means.dtype}; draw them in float64, or move them towards 0"
             )
 
     def draw(self, keys: jax.Array) -> Bandit:
-        """One bandit for each key, as a batch of the keys' shape."""
+        """Return one bandit for each key, as a batch of the keys' shape."""
         with jax.enable_x64(self.is_wide or jax.enable_x64.value):
             return assuming(_drawn(self._prior, keys), self.sigma)
 
 
 def instances_of(given: Any) -> Bandit | InstancePrior:
-    """For an argument that is a bandit or a prior."""
+    """Return a function wrapped as an `InstancePrior`, and anything else unchanged."""
     return (
         InstancePrior(given) if callable(given) and not isinstance(given, Bandit | type) else given
     )
 
 
-def _size(values: Array) -> Array:
-    return namespace(values).abs(values)
-
-
 def _rounding(bandit: Bandit) -> Array:
-    return np.finfo(bandit.means.dtype).eps * _size(bandit.means).mean()
+    return np.finfo(bandit.means.dtype).eps * abs(bandit.means).mean()
 
 
 def _is_blurred(bandit: Bandit) -> Array:
-    return _rounding(bandit) > _BLUR * _size(bandit.means - bandit.means[..., :1]).mean()
+    """Return whether the means' rounding error is a noticeable share of their differences."""
+    return _rounding(bandit) > _BLUR * abs(bandit.means - bandit.means[..., :1]).mean()
 
 
 def _drawn(prior: DrawBandit, keys: jax.Array) -> Bandit:
+    """Return the prior's checked bandit for each key, as a batch."""
     cure = "such as lambda key: gr.Bernoulli(jax.random.uniform(key, (2,)))"
     if not callable(prior):
         raise BadType(f"prior must be a function of a key, {cure}; got a {type(prior).__name__}")
@@ -83,7 +84,7 @@ def _drawn(prior: DrawBandit, keys: jax.Array) -> Bandit:
         if bandit.batch_shape:
             raise BadValue(f"the prior must return one bandit, got a batch of {bandit.batch_shape}")
         if keys.shape and not is_traced(bandit):
-            # Most likely drawn with NumPy, once for all runs.
+            # Such a prior probably draws with NumPy, which would give all runs one instance.
             raise BadValue(f"the prior's bandit does not depend on its key; draw with it, {cure}")
         return bandit
 
@@ -169,7 +170,7 @@ _LAWS = {"uniform": _Uniform, "beta": _Beta, "normal": _Normal, "gamma": _Gamma}
 
 @dataclasses.dataclass(frozen=True)
 class NamedLaw:
-    """Draws each arm's mean from one law."""
+    """A prior that draws each arm's mean independently from one built-in distribution."""
 
     law: _Uniform | _Beta | _Normal | _Gamma
     arms: int
@@ -183,7 +184,7 @@ class NamedLaw:
 
 
 def named_means(text: str, arms: int | None, family: Family) -> Callable[[jax.Array], jax.Array]:
-    """From "beta:2,5", which draws each arm's mean so, or "module.function" of a key."""
+    """Return a function from a key to means, for text such as "beta:2,5" or "module.function"."""
     name, _, arguments = text.partition(":")
     kind = lookup.resolve("prior", name, _LAWS)
     if kind not in _LAWS.values():

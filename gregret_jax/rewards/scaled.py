@@ -12,7 +12,10 @@ from gregret_jax.rewards.base import Bandit, RewardFamily
 
 
 class ScaledFamily(RewardFamily):
-    """`sigma` is the sd at the largest mean of the whole batch, so it gives away no instance."""
+    """A family whose `sigma` is the standard deviation at the largest mean of the whole batch.
+
+    One sigma serves the batch, so that it tells a policy nothing about its instance.
+    """
 
     # The sigma that policies assume, if the caller has fixed it so that it does not follow the
     # means.
@@ -21,7 +24,7 @@ class ScaledFamily(RewardFamily):
     @staticmethod
     @abc.abstractmethod
     def sd(mean: Any) -> Any:
-        """The standard deviation of one reward."""
+        """Return the standard deviation of one reward with this mean."""
 
     @property
     def sigma(self) -> Real:
@@ -31,12 +34,13 @@ class ScaledFamily(RewardFamily):
 
     @classmethod
     def sigma_up_to(cls, mean: Any) -> Real:
+        """Return the sigma that policies assume if the largest mean is `mean`."""
         sigma = namespace(mean).maximum(cls.sd(mean), checks.MIN_SIGMA)
         return sigma if is_traced(sigma) else float(sigma)
 
 
 def assuming(bandit: Bandit, sigma: Any) -> Bandit:
-    """The bandit with this sigma, `[*batch]`, if its means would otherwise decide that."""
+    """Return a `ScaledFamily` bandit with its sigma fixed, `[*batch]`, and any other as it is."""
     if not isinstance(bandit, ScaledFamily) or sigma is None:
         return bandit
     fixed = copy.copy(bandit)

@@ -82,8 +82,6 @@ class Moves:
         """Move the arms whose gap is `level` to the top of a fitted parabola, or to a kink near it.
 
         Return the new instance, and the ratio between the gaps at which the parabola was fitted.
-
-        The parabola goes through the level's two neighbours, whose ratio to it is returned too.
         """
         gaps = np.array(instance.gaps)
 

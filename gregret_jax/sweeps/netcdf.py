@@ -58,7 +58,7 @@ def encode(variables: Mapping[str, Any], **attributes: Any) -> bytes:
 
 
 def encode_part(contents: Contents, variables: Mapping[str, Any], **attributes: Any) -> bytes:
-    """Return the bytes of a part: some cells' results, with the method and device that made them."""
+    """Return the bytes of a part: some cells' results, and how they were computed."""
     devices = hardware.devices()
     device = f"{len(devices)} x {devices[0].device_kind} ({platform.machine()})"
     return encode(

@@ -168,7 +168,7 @@ def _stored_runs(store: Store, study: Study, shard: Shard) -> dict[str, list[ran
     stored, own = collections.defaultdict(list), {x.id: runs for x, runs in share_of(study, shard)}
 
     def matters(path: Path) -> bool:
-        """Return whether a part holds any of this shard's runs, and so needs its checksum tested."""
+        """Return whether a part holds any of this shard's runs, and so must be verified."""
         if shard.total == 1:
             return True
         try:
@@ -191,7 +191,7 @@ def _stored_runs(store: Store, study: Study, shard: Shard) -> dict[str, list[ran
 
 
 def _say_if_traced_anew(store: Store) -> None:
-    """Warn if the library versions have changed, since that can change the ids of a user's cells."""
+    """Warn if the library versions have changed, which can change a user's cell ids."""
     for path in store.files("studies", store.latest or ""):
         if (before := netcdf.traced_with(path)) != netcdf.TRACER:
             warnings.warn(
@@ -287,7 +287,7 @@ class _Run:
         self._log(f"failed: {_name(self._study, cell)}: {reason}")
 
     def _watch(self, under_way: float | None) -> None:
-        """Report progress, given the work done on unfinished tasks, or None if there is no worker."""
+        """Report progress, given the work done on unfinished tasks, or None if no worker is up."""
         fraction, now = min((self._done + (under_way or 0)) / self._total, 1.0), time.monotonic()
         self._progress(fraction)
         self._clock.tell(fraction)

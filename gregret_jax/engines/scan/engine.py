@@ -26,6 +26,8 @@ _ROUNDS_A_STOP = 256
 
 @dataclasses.dataclass(frozen=True)
 class Scan:
+    """The `Engine` that plays one round at a time."""
+
     name = "scan"
     # Counts and round numbers are int32.
     max_horizon = 2_000_000_000
@@ -120,14 +122,17 @@ def _put(rows: jax.Array, values: jax.Array, row: jax.Array) -> jax.Array:
 
 
 def written(trajectory: tuple, rounds: jax.Array, is_played: jax.Array, seen: tuple) -> Any:
-    """With the rows `seen` in these rounds. A ring starts again at its end."""
+    """Return the trajectory with the rows `seen` written at these rounds, wrapping at its end."""
     rows = jnp.where(is_played, rounds % len(trajectory[0]), len(trajectory[0]))
     return jax.tree.map(lambda x, y: x.at[rows].set(y, mode="drop"), trajectory, seen)
 
 
 def _settled(runs: Playing, is_due: jax.Array) -> Playing:
-    """Settling only at fixed rounds keeps the rounding independent of pauses."""
-    # A loop that runs once or not at all, since `lax.cond` would copy the sums.
+    """Return the runs with their compensated sums settled, if that `is_due`.
+
+    Settling only at fixed rounds keeps the rounding independent of pauses.
+    """
+    # Use a loop that runs once or not at all, since `lax.cond` would copy the sums.
     total = jax.lax.fori_loop(0, is_due.astype(jnp.int32), lambda _, x: x.settle(), runs.total)
     return runs._replace(total=total)
 

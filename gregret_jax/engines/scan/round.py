@@ -22,7 +22,7 @@ from gregret_jax.rewards.base import sums_scores
 def play_round(
     player: Player, arms: "Arms", runs: Playing, noise: Any, randomness: Any, wanted: Any = None
 ) -> tuple[Playing, Pulled, jax.Array]:
-    """The runs after it, the arm that each pulled, and what each observed.
+    """Play one round, and return the new runs, the arm that each pulled, and what it observed.
 
     If `wanted` is given, the lanes where it is false stay as they were.
     """
@@ -60,13 +60,15 @@ def play_round(
 
 
 def recorded(layout: Layout, pulled: Pulled, observed: jax.Array) -> tuple:
-    """A round's row of a trajectory."""
+    """Return one round's row of a trajectory: the arm, and the reward unless it is metered."""
     if layout.program.is_metered:
         return pulled.quick_arm, None
     return pulled.arm, observed
 
 
 class Arms:
+    """Draws the arms' rewards in every lane."""
+
     def __init__(self, layout: Layout, streams: Streams) -> None:
         self._lanes, self._family = layout.lanes, layout.program.family
         self.weighed_until: Any = layout.lanes.weighed_until
@@ -79,7 +81,7 @@ class Arms:
         self._keys = fold_in_all(streams.rewards, numbers) if self.full else streams.rewards
 
     def noise_ahead(self, rounds: jax.Array) -> Any:
-        """What can be drawn for these rounds before they are played."""
+        """Return the noise for these rounds in advance, or None if it depends on the arm pulled."""
         rounds = rounds.reshape((-1,) + (1,) * self._keys.ndim)
         return None if self._by_arm else self._noise(random_words(self._keys, rounds))
 
@@ -89,7 +91,7 @@ class Arms:
         return self._family.apply("draw_noise", {}, as_keys(words))
 
     def pay(self, noise: Any, pulled: Pulled, pulls: jax.Array) -> tuple[jax.Array, Any]:
-        """Every arm's reward and score, or those narrowed to the pulled arm."""
+        """Return the rewards and their scores: of every arm, or where cheaper of the pulled one."""
         kind, lanes, scores = self._family.kind, self._lanes, None
         if self._by_arm:
             number = pulled.take(pulls)
@@ -121,7 +123,7 @@ class Arms:
         return jax.tree.map(lambda x: x.astype(means.dtype), (rewards, scores))
 
     def weigh(self, pulled: Pulled, reward: jax.Array, scores: Any) -> tuple[jax.Array, Any]:
-        """The reward's log-likelihood ratio under each alternative, and its true mean's score."""
+        """Return the reward's log-likelihood ratios for the alternative means, and its score."""
         fields, mean = jax.tree.map(
             lambda x: x[0] if len(x) == 1 else pulled.take(x),
             (self._lanes.fields, self._lanes.means),
