@@ -19,7 +19,7 @@ from gregret_jax._support.errors import BadValue
 from gregret_jax._support.outputs import note_input, write_output
 from gregret_jax.policies import KINDS, WRAPPERS
 from gregret_jax.policies.base import Policy, require_single
-from gregret_jax.policies.fields import is_hyperparameter, leaves_of
+from gregret_jax.policies.fields import is_hyperparameter, leaves_of, one_of_batch
 
 FORMAT_VERSION, SUFFIX = 1, ".npz"
 _PROBES = [-1.3, 0.4, 2.1]

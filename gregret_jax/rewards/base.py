@@ -265,11 +265,10 @@ class RewardFamily(eqx.Module):
     def log_likelihood_ratio(
         self, mean: jax.Array, shift: jax.Array, count: jax.Array, residual: jax.Array
     ) -> jax.Array:
-        """Return log p(rewards
+        """Return log p(rewards | mean + shift) - log p(rewards | mean), for `count` rewards.
 
-        mean + shift) - log p(rewards
-
-        mean), for `count` rewards.
+        Write it if their sum is sufficient: `residual` is that sum less `count` times the mean.
+        Otherwise `residual` is the sum of their scores, which gives first derivatives only.
         """
         message = "this family's scores give first derivatives only; take differences of them"
         return once_differentiable(shift, message) * residual
@@ -277,11 +276,10 @@ class RewardFamily(eqx.Module):
     def log_density_ratio(
         self, reward: jax.Array, score: jax.Array, mean: jax.Array, shift: jax.Array
     ) -> jax.Array:
-        """Return log p(reward
+        """Return log p(reward | mean + shift) - log p(reward | mean), for importance sampling.
 
-        mean + shift) - log p(reward
-
-        mean), for importance sampling.
+        It follows from `log_likelihood_ratio` or `log_density`. With neither, write it from the
+        `score` that `sample_and_score` gave.
         """
         if sums_scores(type(self)):
             return self.log_density(reward, mean + shift) - self.log_density(reward, mean)
