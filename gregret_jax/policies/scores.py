@@ -7,6 +7,7 @@ import abc
 from typing import Any, ClassVar, TypeGuard
 
 import chex
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 
@@ -25,7 +26,7 @@ from gregret_jax.policies.base import (
     observed_shape,
     weights_hint,
 )
-from gregret_jax.policies.fields import leaves_of, one_of_batch, option
+from gregret_jax.policies.fields import leaves_of, one_of_batch
 from gregret_jax.policies.statistics import ArmNoise, ArmStatistics, Total, with_square
 from gregret_jax.rewards import Family
 
@@ -49,6 +50,10 @@ def returned(policy: object, method: str, value: Any, shape: tuple[int, ...]) ->
     return array
 
 
+def _optional_sigma(sigma: Any) -> Real | PerArm | None:
+    return None if sigma is None else checks.noise_scales(sigma)
+
+
 class ScorePolicy(Policy):
     """Pull the arm with the largest of `score_arms`. Ties break uniformly.
 
@@ -56,7 +61,7 @@ class ScorePolicy(Policy):
     to the largest of the bandit's.
     """
 
-    sigma: Real | PerArm | None = option("sigma", lambda _, sigma: checks.noise_scales(sigma))
+    sigma: Real | PerArm | None = eqx.field(default=None, kw_only=True, converter=_optional_sigma)
 
     #: Whether the statistics also have `squares`, which makes a round a little slower.
     keeps_squares: ClassVar[bool] = False

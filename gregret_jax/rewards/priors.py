@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gregret_jax._support import checks, lookup
-from gregret_jax._support.arrays import Array, is_traced
+from gregret_jax._support.arrays import Array, is_traced, namespace
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax.rewards.base import Bandit, allowed_means, arm_sigmas, check_bandit
 from gregret_jax.rewards.family import Family
@@ -44,8 +44,8 @@ class InstancePrior:
         self.is_blurred = _is_blurred(bandit) & (_rounding(bandit) > 1e-3 * self.sigma)
         if not is_traced(bandit) and self.is_blurred:
             raise BadValue(
-                f"the prior's means, near {abs(bandit.means).max():g}, are too close together "
-                f"for {bandit.means.dtype}; draw them in float64, or move them towards 0"
+                f"the prior's means, near {_absolute(bandit.means).max():g}, are too close "
+                f"together for {bandit.means.dtype}; draw them in float64, or move them towards 0"
             )
 
     def draw(self, keys: jax.Array) -> Bandit:
@@ -61,13 +61,17 @@ def instances_of(given: Any) -> Bandit | InstancePrior:
     )
 
 
+def _absolute(values: Array) -> Array:
+    return namespace(values).abs(values)
+
+
 def _rounding(bandit: Bandit) -> Array:
-    return np.finfo(bandit.means.dtype).eps * abs(bandit.means).mean()
+    return np.finfo(bandit.means.dtype).eps * _absolute(bandit.means).mean()
 
 
 def _is_blurred(bandit: Bandit) -> Array:
     """Return whether the means' rounding error is a noticeable share of their differences."""
-    return _rounding(bandit) > _BLUR * abs(bandit.means - bandit.means[..., :1]).mean()
+    return _rounding(bandit) > _BLUR * _absolute(bandit.means - bandit.means[..., :1]).mean()
 
 
 def _drawn(prior: DrawBandit, keys: jax.Array) -> Bandit:
