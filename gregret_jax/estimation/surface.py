@@ -181,6 +181,9 @@ class Surface:
                 self._play(gaps[short], best[short], min(at_once, lacking - first), tilts)
         if is_short.any():
             found = self._archive.shares(gaps, best, prices, is_weighted)
+        if not all(found):
+            # The new runs have pushed out of the archive the only ones that some instance had.
+            return self._costs_with_enough_runs(gaps, best, runs, np.zeros_like(wanted), chances)
         return self._costs(gaps, prices, found)
 
     def _costs(self, gaps: np.ndarray, prices: np.ndarray, found: list[list[Share]]) -> Costs:

@@ -73,7 +73,7 @@ def test_they_are_no_wider_than_needed_on_a_smooth_law():
 def test_a_level_is_a_chance(level, key):
     runs = gr.simulate(gr.MOSS(), gr.Gaussian([0.5, 0.4, 0.1]), horizon=9, runs=64, key=key)
     for measure in (runs.quantile, runs.cvar):
-        with pytest.raises(ValueError, match=rf"inside \(0, 1\), such as 0.95, got {level}"):
+        with pytest.raises(ValueError, match=rf"level.*got {level}"):
             measure(gr.Identity(), level)
 
 

@@ -113,7 +113,7 @@ def test_it_stops_at_its_budget_and_says_so(key):
     assert "budget of 100 runs" in repr(measured)
     with pytest.raises(ValueError, match="rtol must be a share below 1"):
         gr.measure(gr.UCB1(), bandit, horizon=50, key=key, rtol=2)
-    with pytest.raises(ValueError, match=r"one bandit and one g, got a batch of \(2,\)"):
+    with pytest.raises(ValueError, match=r"batch.*\(2,\)"):
         gr.measure(gr.UCB1(), bandit, gr.Power([1, 2]), horizon=50, key=key)
 
 

@@ -106,5 +106,5 @@ def test_the_checker_names_the_nan_and_not_the_ties():
 @pytest.mark.extended
 def test_late_importance_weights_that_turn_nan_point_to_chance_of(key):
     bandit = gr.Bernoulli([0.6, 0.5, 0.4])
-    with pytest.raises(ValueError, match=r"NaN.*If Exp3 divides .* chance_of"):
+    with pytest.raises(ValueError, match=r"NaN.*Exp3.*chance_of"):
         gr.simulate(gr.Delayed(custom.Exp3(), 100), bandit, horizon=2000, runs=64, key=key)

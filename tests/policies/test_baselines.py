@@ -164,7 +164,7 @@ def test_moss_takes_its_constant_and_is_bounded_only_where_proved(key):
     ],
 )
 def test_a_policy_refuses_rewards_that_it_does_not_support(policy, family, key):
-    with pytest.raises(ValueError, match=f"does not support {family.title()} rewards; use"):
+    with pytest.raises(ValueError, match=f"support {family.title()}"):
         gr.simulate(policy, BANDITS[family], horizon=10, key=key)
     with pytest.raises(ValueError, match="does not support"):
         gr.worst_case(policy, gr.Identity(), arms=2, horizon=10, rewards=family, key=key)

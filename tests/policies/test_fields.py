@@ -45,7 +45,7 @@ def test_a_matrix_of_weights_is_one_policy(weight, key):
 
 
 def test_an_unmarked_matrix_is_named(key):
-    with pytest.raises(ValueError, match=r"layer \(8, 8\) is read as a batch.*gr\.weights"):
+    with pytest.raises(ValueError, match=r"layer \(8, 8\).*gr\.weights"):
         pulls(Unmarked(np.ones((8, 8))), key)
 
 

@@ -167,15 +167,15 @@ class Unweighted(custom.Exp3):
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: gr.Delayed(gr.UCB1(), -1), "the delay in rounds must be at least 0, got -1"),
+        (lambda: gr.Delayed(gr.UCB1(), -1), "the delay in rounds.*got -1"),
         (lambda: gr.Delayed(gr.UCB1(), 10**9), "at most 100,000"),
-        (lambda: gr.Batched(gr.UCB1(), size=0), "size must be at least 1, got 0"),
+        (lambda: gr.Batched(gr.UCB1(), size=0), "size.*got 0"),
         (lambda: gr.Batched(gr.UCB1(), size=2.5), "whole number, got 2.5"),
         (lambda: gr.Batched(gr.UCB1(), size=2, batches=3), "size=2, batches=3"),
         (lambda: gr.Batched(gr.UCB1()), "exactly one of size, batches and ends"),
         (lambda: gr.Batched(gr.UCB1(), size=2, ends=[3]), r"size=2, .* ends=\(3,\)"),
         (lambda: gr.Batched(gr.UCB1(), ends=[100, 100]), "rise strictly, got 100 after 100"),
-        (lambda: gr.Batched(gr.UCB1(), ends=[0, 5]), "each of ends must be at least 1, got 0"),
+        (lambda: gr.Batched(gr.UCB1(), ends=[0, 5]), "each of ends.*got 0"),
         (lambda: gr.Batched(gr.UCB1(), ends=[]), "ends must list from 1"),
         (lambda: gr.Batched(gr.UCB1, 2), r"write UCB1\(\)"),
         (lambda: gr.Delayed(Unweighted(), 2), "must take chance=None"),

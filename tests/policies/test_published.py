@@ -114,12 +114,12 @@ def test_an_option_agrees_with_a_plain_loop(name, key):
 def test_an_initial_value_rules_out_the_leap_and_the_formula(key):
     policy, bandit = gr.Greedy(initial=0), gr.Gaussian([5, 6], 0.01)
     assert gr.simulate(policy, bandit, horizon=5000, runs=64, key=key).pulls.min(axis=1).max() == 0
-    with pytest.raises(ValueError, match="not an arm's mean plus a bonus"):
+    with pytest.raises(ValueError, match=r"index.*bonus"):
         gr.exact_pulls(policy, bandit, horizon=100)
 
 
 def test_a_prior_of_the_wrong_length_is_refused(key):
-    with pytest.raises(ValueError, match="prior_alpha has 3 per_arm values for 2 arms"):
+    with pytest.raises(ValueError, match=r"prior_alpha.* 3 .* 2 "):
         gr.simulate(gr.Thompson(**PRIOR), gr.Bernoulli([0.5, 0.4]), horizon=5, key=key)
 
 

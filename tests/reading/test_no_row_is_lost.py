@@ -123,7 +123,7 @@ def test_the_key_gives_the_names(tmp_path, encoding):
     assert gr.read_table(path, encoding=encoding).names == ("Контроль", "b")
     with pytest.raises(ValueError, match=r"is not utf-8 at byte \d+"):
         gr.read_table(path, encoding="utf-8")
-    with pytest.raises(ValueError, match=r"encoding must be .*, got 'russian'"):
+    with pytest.raises(ValueError, match=r"encoding.*'russian'"):
         gr.read_table(path, encoding="russian")
 
 

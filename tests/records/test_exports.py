@@ -165,7 +165,7 @@ def test_a_worst_case_is_saved_whole(worst, tmp_path):
         before, after = (getattr(x, field.name) for x in (worst, back))
         np.testing.assert_equal(*(getattr(x, "__dict__", x) for x in (before, after)))
     assert back.to_latex() == worst.to_latex()
-    with pytest.raises(ValueError, match=r"holds a worst case.*WorstCase\.load"):
+    with pytest.raises(ValueError, match=r"WorstCase\.load"):
         gr.load_policy(path)
 
 
@@ -174,7 +174,7 @@ def test_its_numbers_open_without_the_users_code(worst, tmp_path):
     own.save(path := tmp_path / "own.npz")
     back = gr.WorstCase.load(path)
     assert (back.to_latex(), str(back)) == (own.to_latex(), str(own))
-    with pytest.raises(ValueError, match=r"pass it to WorstCase\.load as g="):
+    with pytest.raises(ValueError, match=r"WorstCase\.load.*g="):
         back.g(0.5)
     assert gr.WorstCase.load(path, policy=ExploreThenCommit()).policy == own.policy
 

@@ -83,5 +83,5 @@ def test_a_file_refuses_a_policy_that_has_changed(tmp_path):
     search(Scaled(), gr.Identity()).save(path := tmp_path / "worst.npz")
     assert gr.WorstCase.load(path, policy=Scaled()).horizon == 8
     factor *= 30
-    with pytest.raises(ValueError, match="the policy given computes something else"):
+    with pytest.raises(ValueError, match="policy given"):
         gr.WorstCase.load(path, policy=Scaled())

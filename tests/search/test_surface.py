@@ -110,3 +110,11 @@ def test_a_search_plays_few_runs_and_knows_how_many_are_left(key):
     fractions, done = np.transpose([x for x in reports if 0.2 < x[1] / played[-1] < 0.9])
     expected, left = done * (1 - fractions) / fractions, played[-1] - done
     assert np.abs(np.log(expected / left)).max() < np.log(2)
+
+
+def test_an_instance_whose_borrowed_runs_are_forgotten_gets_its_own(key, monkeypatch):
+    monkeypatch.setattr(reuse, "MOST_ENTRIES", 3000)
+    surface, _ = surface_of(key)
+    surface.estimate(*at(0.1), 1024)
+    costs = surface.estimate(*at(0.11, 1.0), 4096, np.array([False, True]))
+    assert abs(costs.regret[0] - 0.11 * worse_pulls(0.11)) < 4 * costs.stderr[0]

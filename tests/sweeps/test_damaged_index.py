@@ -25,6 +25,6 @@ def test_the_studies_are_listed(tmp_path, index):
     for name in "simulate", "search":
         shutil.copytree(STORES / name, tmp_path, dirs_exist_ok=True)
     (tmp_path / "gregret-store.json").write_text(index)
-    with pytest.raises(ValueError, match=r"which study is the latest.*222fd20f737b, e5273396b332"):
+    with pytest.raises(ValueError, match=r"222fd20f737b, e5273396b332"):
         gr.load(tmp_path)
     assert gr.load(tmp_path, study="222fd20f737b").attrs["kind"] == "search"

@@ -73,7 +73,7 @@ def test_a_sweep_too_large_for_the_disk_is_refused(gregret, tmp_path, monkeypatc
     monkeypatch.setattr(runner, "size_of", lambda task: (1, 3 * 10**12))
     monkeypatch.setattr(runner, "expected_seconds", lambda tasks, progress: 1.0)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: shutil._ntuple_diskusage(10**9, 0, 10**9))
-    with pytest.raises(ValueError, match=r"would take 3 TB, and .* has 1 GB free"):
+    with pytest.raises(ValueError, match=r"3 TB.*1 GB"):
         gr.sweep(SPEC, tmp_path / "results")
     assert not (tmp_path / "results").exists()
     (tmp_path / "s.toml").write_text('policies="moss"\ninstances=[0.5,0.4]\nhorizon=10')

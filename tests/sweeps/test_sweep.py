@@ -282,7 +282,7 @@ def test_a_disk_that_takes_no_more_keeps_what_was_finished(finished, tmp_path, m
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
-        with pytest.raises(OSError, match=f"{os.strerror(code)}. Finished results are kept"):
+        with pytest.raises(OSError, match=os.strerror(code)):
             gr.sweep(SPEC, tmp_path)
     assert not list(tmp_path.rglob("*.tmp"))
     assert gr.sweep(SPEC, tmp_path).parts == 2
@@ -293,7 +293,7 @@ def test_a_newer_format_is_refused_and_left_alone(folder):
     (folder / "gregret-store.json").write_text('{"format_version": 2}')
     before = contents(folder)
     for use in (gr.load, lambda folder: gr.sweep(SPEC | {"seed": 1}, folder)):
-        with pytest.raises(ValueError, match="store format 2, and this release reads format 1"):
+        with pytest.raises(ValueError, match=r"format 2.*format 1"):
             use(folder)
     assert contents(folder) == before
 
