@@ -37,13 +37,14 @@ class Option(NamedTuple):
     def checked(self, name: str, value: Any) -> Any:
         """Return the value as a Python number, or raise if it is outside the limits."""
         from gregret_jax._support import checks
+        from gregret_jax._support.arrays import as_parameter
 
         if self.limits is None or (value is None and self.default is None):
             return value
         low, high = self.limits
         if self.form == "N":
             return checks.whole_number(name, value, int(low), int(high))
-        number = checks.single(name, checks.moderate(name, value))
+        number = checks.single(name, as_parameter(name, value))
         checks.require(name, number, lambda x: (x >= low) & (x <= high), f"in [{low:g}, {high:g}]")
         return number
 
@@ -128,8 +129,8 @@ class SearchOptions(_Checked):
     )
     engine: str = option(
         "auto",
-        "exact computes the regret and plays no runs; scan and leap simulate; auto computes where "
-        "it can, and otherwise takes the faster simulation.",
+        "exact computes the regret and plays no runs; scan and leap simulate; auto computes a "
+        "worst case where it can, and otherwise takes the faster simulation.",
         "NAME",
     )
     certify: bool = option(True, "Whether to prove bounds on the worst case too.", "FLAG")

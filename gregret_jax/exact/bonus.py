@@ -14,7 +14,7 @@ from gregret_jax._support.settings import float64_on_the_host
 from gregret_jax._support.tracing import operations_on
 from gregret_jax.exact import formula
 from gregret_jax.exact.barrier import Barrier
-from gregret_jax.exact.base import LEAST_RTOL, RTOL, Formula, Pulls
+from gregret_jax.exact.base import RTOL, Formula, Pulls
 from gregret_jax.exact.passage import Passage
 from gregret_jax.policies import BonusPolicy, Policy, Setting
 from gregret_jax.policies.scores import adds_its_bonus, plays_as
@@ -87,7 +87,7 @@ class BonusFormula(Formula):
             )
             error = np.maximum(found.error, np.abs(found.mean - rough.mean))
             if (error <= rtol * found.mean).all():
-                return found._replace(error=np.maximum(error, LEAST_RTOL * found.mean))
+                return found._replace(error=error)
         raise NotApplicable(
             f"refining still moves the pulls by {(error / found.mean).max():.1g} of themselves, "
             f"which is above rtol = {rtol:g}"

@@ -30,4 +30,4 @@ def formula_for(
             return kind(policy, family, arms, horizon, sigmas)
         except NotApplicable as reason:
             reasons.append(str(reason))
-    raise NotApplicable("; or else ".join(reasons))
+    raise NotApplicable("; and as for the next formula, ".join(reasons))

@@ -6,7 +6,7 @@ import numpy as np
 
 from gregret_jax._support.errors import NotApplicable
 from gregret_jax.evaluator import EXACT, Costs, Report, Slopes
-from gregret_jax.exact.base import RTOL, Formula, Pulls
+from gregret_jax.exact.base import LEAST_RTOL, RTOL, Formula, Pulls
 from gregret_jax.exact.choice import formula_for, require_declared_law
 from gregret_jax.objectives.base import Loss, objective_of
 from gregret_jax.objectives.survey import evaluate
@@ -88,5 +88,8 @@ def report_of(formula: Formula, bandit: Bandit, g: G) -> Report:
     means = -bandit.gaps if formula.ignores_best_mean else bandit.means
     pulls = formula.pulls(np.asarray(means, float), formula.horizon, RTOL)
     losses = evaluate(g, np.asarray(bandit.gaps))
-    regret, stderr = losses @ pulls.mean, np.abs(losses) @ pulls.error
+    regret, stderr = (
+        losses @ pulls.mean,
+        np.abs(losses) @ np.maximum(pulls.error, LEAST_RTOL * pulls.mean),
+    )
     return Report(float(regret), float(stderr), pulls.mean, EXACT)

@@ -50,8 +50,8 @@ def exact_pulls(
 ) -> Array:
     """Return each arm's expected pulls, `[*batch, arms]`, computed without simulation.
 
-    It needs Gaussian arms, and a `BonusPolicy` whose bonus does not depend on the round, such as
-    MOSS. It works under `jit`, `vmap` and `grad` in the means, with the policy and sigma fixed.
+    It needs [a problem with a formula](../exact.md), such as MOSS on Gaussian arms.
+    It works under `jit`, `vmap` and `grad` in the means, with the policy and sigma fixed.
 
     Args:
         checkpoints: rounds, from 0 to `horizon`. The result is then `[*batch, checkpoints, arms]`.

@@ -191,7 +191,7 @@ def family_and_sigma(
         default = rewards.sigma if isinstance(rewards, Gaussian) else 1.0
         return family, checks.noise_scale(default if sigma is None else sigma)
     if issubclass(family.kind, ScaledFamily):
-        own = family.kind.sigma_up_to(largest_mean)
+        own = family.template().sigma_up_to(largest_mean)
     else:
         own = largest_sigma(family.template())
     if sigma is not None and np.any(checks.noise_scales(sigma) != own):

@@ -21,9 +21,8 @@ class ScaledFamily(RewardFamily):
     # means.
     _sigma: Any = eqx.field(repr=False, default=None, kw_only=True)
 
-    @staticmethod
     @abc.abstractmethod
-    def sd(mean: Any) -> Any:
+    def sd(self, mean: Any) -> Any:
         """Return the standard deviation of one reward with this mean."""
 
     @property
@@ -32,10 +31,9 @@ class ScaledFamily(RewardFamily):
             return self.sigma_up_to(detach(self.means).max())
         return namespace(self._sigma).asarray(self._sigma)[..., None]
 
-    @classmethod
-    def sigma_up_to(cls, mean: Any) -> Real:
+    def sigma_up_to(self, mean: Any) -> Real:
         """Return the sigma that policies assume if the largest mean is `mean`."""
-        sigma = namespace(mean).maximum(cls.sd(mean), checks.MIN_SIGMA)
+        sigma = namespace(mean).maximum(self.sd(mean), checks.MIN_SIGMA)
         return sigma if is_traced(sigma) else float(sigma)
 
 

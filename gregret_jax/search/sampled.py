@@ -24,10 +24,12 @@ from gregret_jax.search.scan import scanned
 from gregret_jax.search.space import Candidate, Space
 
 #: A peak is confirmed once no rival can be this much costlier, at two standard errors.
-TOLERANCE = 0.02
-# The tolerance of a race, as a share of the regret: before the climbs, after them, and when
-# confirming the peak.
-_ROUGH, _FINE, _CLOSE = 0.02, 0.006, 0.012
+_TOLERANCE = 0.02
+# The tolerance of a race, as a share of the regret: before the climbs, and after them.
+_ROUGH, _FINE = 0.02, 0.006
+# While the winner may still move, these shares of `_TOLERANCE` are the race's own tolerance, and
+# what a rival must gain to take over.
+_CLOSE, _GAIN = 0.6, 0.2
 # The budgets, in multiples of `runs`, of a race before the climbs, after them, and when confirming
 # the peak.
 _FIRST_RACES, _LAST_RACE, _SETTLING = 48, 128, 1024
@@ -154,11 +156,11 @@ def _confirmed(
     for moves_left in range(0 if options.only_climbs else _MOVES, -1, -1):
         rivals = [*_neighbours(space, winner), *responses.moved(winner), *earlier]
         rivals = [instance for instance in rivals if instance != winner]
-        tolerance, margin = (_CLOSE, 0.004) if moves_left else (TOLERANCE, TOLERANCE)
+        tolerance, margin = _TOLERANCE * np.array([_CLOSE, _GAIN] if moves_left else [1, 1])
         rules = Rules(tolerance, max(runs // 2, 64), _SETTLING * runs, margin, caution=2)
         (leader, *_), doubt = space.race([winner, *rivals], rules, rivals)
         if leader == winner:
-            return winner, "the runs are too noisy; raise runs" if doubt > TOLERANCE else None
+            return winner, "the runs are too noisy; raise runs" if doubt > _TOLERANCE else None
         winner = leader if moves_left else winner
     return winner, BEATEN
 

@@ -93,7 +93,7 @@ def instances_of(
                 batch = _from_family(entry, keys.arms, rewards, require_room)
             found += _labelled(batch, entry)
     if issubclass(rewards.kind, ScaledFamily):
-        sigma_of = rewards.kind.sigma_up_to
+        sigma_of = rewards.template().sigma_up_to
         found = [x._replace(sigma=x.sigma or float(sigma_of(x.means.max()))) for x in found]
     sizes = {len(instance.means) for instance in found}
     if not any(x.family for x in keys.instances) and (unused := set(keys.arms or sizes) ^ sizes):

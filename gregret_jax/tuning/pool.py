@@ -21,7 +21,6 @@ from gregret_jax.rewards import Bandit
 from gregret_jax.search.driver import Search, sampling_engine
 from gregret_jax.search.finding import Finding
 from gregret_jax.search.result import WorstCase
-from gregret_jax.search.sampled import TOLERANCE
 
 #: Numbers of runs, in multiples of `runs`: for a race's first heat, the most for a check of the
 #: pool, and the plain runs whose accuracy a reported regret matches.
@@ -31,6 +30,8 @@ _HARDEST = 4
 _POOL_GAPS, _ROUGH_STEPS = 7, 12
 # A setting may be dropped if it cannot beat the leader by more than this share.
 WORTH = 0.006
+# A sampled search has missed the worst case if a member of the pool costs this share more.
+_MISSED_BY = 0.02
 _MISSED = "it missed the worst case, since tuning met a costlier instance; raise runs"
 
 
@@ -154,7 +155,7 @@ class InstancePool:
 
         most = _CHECK_RUNS * self._runs
         rules = Rules(
-            TOLERANCE / 2,
+            _MISSED_BY / 2,
             FIRST_HEAT * self._runs,
             len(members) * most,
             margin=0,
@@ -162,7 +163,7 @@ class InstancePool:
             largest_heat=most,
         )
         (winner, *_), _, found = race(costs, members != own, rules)
-        return winner, found.behind(own)[0][winner] > TOLERANCE * found.scale[own]
+        return winner, found.behind(own)[0][winner] > _MISSED_BY * found.scale[own]
 
     def confirmed(self, policy: Policy, found: Finding) -> Finding:
         """Return what `add_worst_of` found, or any costlier member of the pool, measured afresh."""

@@ -25,8 +25,7 @@ class Exponential(ScaledFamily):
     subgaussian = False
     family_name = "exponential"
 
-    @staticmethod
-    def sd(mean: Real) -> Real:
+    def sd(self, mean: Real) -> Real:
         return mean
 
     def draw_noise(self, key: jax.Array) -> jax.Array:
@@ -63,7 +62,7 @@ class Exponential(ScaledFamily):
         """Return 1 over draws from Gamma(count, rate sum), or logarithms under other beliefs."""
         if beliefs.is_plain:
             return jnp.where(
-                counts == 0, jnp.inf, sums / noise.gamma(jnp.maximum(counts, 1), False)
+                counts == 0, jnp.inf, sums / noise.gamma(jnp.maximum(counts, 1), small_shapes=False)
             )
         alpha, beta = beliefs.prior or (0, 0)
         shape, rate = alpha + counts, beta + sums

@@ -37,8 +37,7 @@ class Poisson(ScaledFamily):
     subgaussian = False
     family_name = "poisson"
 
-    @staticmethod
-    def sd(mean: Real) -> Real:
+    def sd(self, mean: Real) -> Real:
         return mean**0.5
 
     def __check_init__(self) -> None:
@@ -84,7 +83,9 @@ class Poisson(ScaledFamily):
     ) -> jax.Array:
         """Return draws from Gamma(1 + sum, rate count), or their logarithms under other beliefs."""
         if beliefs.is_plain:
-            return jnp.where(counts == 0, jnp.inf, noise.gamma(1 + sums, False) / counts)
+            return jnp.where(
+                counts == 0, jnp.inf, noise.gamma(1 + sums, small_shapes=False) / counts
+            )
         alpha, beta = beliefs.prior or (1, 0)
         shape, rate = alpha + sums, beta + counts
         draws = noise.log_gamma(shape / beliefs.spread) - jnp.log(rate / beliefs.spread)
