@@ -150,6 +150,13 @@ class Family:
             return lookup.build(self.kind, self.samples)
         return self.from_means(np.clip([0.5] * (self.arms or 2), *self.kind.support), 1.0)
 
+    def own_sigma(self, largest_mean: Any) -> Real:
+        """Return the sigma that policies assume when no mean is above `largest_mean`."""
+        template = self.template()
+        if isinstance(template, ScaledFamily):
+            return template.sigma_up_to(largest_mean)
+        return largest_sigma(template)
+
     def examples(self, sigma: ArrayLike, mean_range: tuple[float, float] = (0, 1)) -> Bandit:
         """Return a batch with a bandit for each distinct sigma, and means spread over the range."""
         if self.samples:
@@ -190,10 +197,7 @@ def family_and_sigma(
     if family.takes_sigma and "sigma" not in dict(family.parameters):
         default = rewards.sigma if isinstance(rewards, Gaussian) else 1.0
         return family, checks.noise_scale(default if sigma is None else sigma)
-    if issubclass(family.kind, ScaledFamily):
-        own = family.template().sigma_up_to(largest_mean)
-    else:
-        own = largest_sigma(family.template())
+    own = family.own_sigma(largest_mean)
     if sigma is not None and np.any(checks.noise_scales(sigma) != own):
         warnings.warn(
             f"sigma = {sigma} is ignored: {family.kind.__name__} rewards have their own, "

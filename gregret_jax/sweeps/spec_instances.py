@@ -16,7 +16,6 @@ from gregret_jax.reading.keys import KeyFault, TableKeys
 from gregret_jax.reading.table import ArmTable
 from gregret_jax.rewards import Bandit, Family, instances
 from gregret_jax.rewards.priors import InstancePrior, named_means
-from gregret_jax.rewards.scaled import ScaledFamily
 from gregret_jax.sweeps.lines import at
 from gregret_jax.sweeps.schema import InstanceKeys, SpecKeys
 from gregret_jax.sweeps.study import MAX_ENTRIES, Instance
@@ -92,9 +91,10 @@ def instances_of(
             else:
                 batch = _from_family(entry, keys.arms, rewards, require_room)
             found += _labelled(batch, entry)
-    if issubclass(rewards.kind, ScaledFamily):
-        sigma_of = rewards.template().sigma_up_to
-        found = [x._replace(sigma=x.sigma or float(sigma_of(x.means.max()))) for x in found]
+    if rewards.is_scaled:
+        found = [
+            x._replace(sigma=x.sigma or float(rewards.own_sigma(x.means.max()))) for x in found
+        ]
     sizes = {len(instance.means) for instance in found}
     if not any(x.family for x in keys.instances) and (unused := set(keys.arms or sizes) ^ sizes):
         cause = f"arms and these instances' means disagree about {min(unused)} arms"
