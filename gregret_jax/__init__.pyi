@@ -77,9 +77,11 @@ from .reading.table import read_table
 from .rewards import Empirical, RewardFamily, instances
 from .rewards.families.bernoulli import Bernoulli
 from .rewards.families.beta import Beta
+from .rewards.families.bounded import Bounded
 from .rewards.families.exponential import Exponential
 from .rewards.families.gaussian import Gaussian
 from .rewards.families.poisson import Poisson
+from .rewards.families.subgaussian import Subgaussian
 from .search.driver import worst_case
 from .search.result import WorstCase
 from .sweeps import SweepSummary, load, sweep
@@ -108,6 +110,7 @@ __all__ = [
     "Bernoulli",
     "Beta",
     "BonusPolicy",
+    "Bounded",
     "CVaR",
     "Certificate",
     "Delayed",
@@ -148,6 +151,7 @@ __all__ = [
     "Softmax",
     "Standing",
     "Step",
+    "Subgaussian",
     "SuccessiveElimination",
     "SuccessiveRejects",
     "SweepSummary",

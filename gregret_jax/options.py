@@ -85,7 +85,8 @@ class ProblemOptions:
     rewards: Any = option(
         "gaussian",
         f"The family: {', '.join(FAMILY_NAMES)}, or your own class, as module.Class. Parameters "
-        "follow a colon, as in beta:concentration=2.",
+        "follow a colon, as in beta:concentration=2. With subgaussian or bounded, the search "
+        "varies each arm's law too.",
         "NAME",
     )
     gap_range: Any = option(

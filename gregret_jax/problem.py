@@ -55,6 +55,11 @@ class Problem:
         return cls(arms, horizon, family, sigma, *ranges)
 
     @property
+    def plain(self) -> Self:
+        """The same problem on the family's `plain` arms, which are Gaussian or Bernoulli."""
+        return dataclasses.replace(self, family=self.family.plain)
+
+    @property
     def scale(self) -> float:
         """The smallest gap that a policy can detect, sigma sqrt(K / T)."""
         return self.sigma * math.sqrt(self.arms / self.horizon)
@@ -103,7 +108,8 @@ def checked_ranges(
         family.from_means(means, 1.0)
     # Round the width to a decimal, so that the range (0.1, 0.3) holds the gap 0.2.
     span = float(rounded_gaps(np.array(means))[0])
-    most = checks.MAX_MAGNITUDE if family.kind.normal_rewards and mean_range is None else span
+    is_free = family.plain.kind.normal_rewards and mean_range is None
+    most = checks.MAX_MAGNITUDE if is_free else span
     return _ends("gap_range", (0, span) if gap_range is None else gap_range, 0, most), means
 
 

@@ -3,10 +3,11 @@
 import numpy as np
 
 
-def plain_regret(index, loss, means, horizon, sigma=None, runs=2000, seed=0):
+def plain_regret(index, loss, means, horizon, sigma=None, runs=2000, seed=0, noise=None):
     """The mean and its standard error. Without a sigma the arms are Bernoulli.
 
     `index(means, counts, t)` is asked once every arm has a pull. `loss(gaps, t)` is each arm's.
+    `noise(arms)`, if given, takes the place of standard normal draws.
     """
     random, means = np.random.default_rng(seed), np.asarray(means, float)
     counts, sums = np.zeros((2, runs, len(means)))
@@ -18,7 +19,8 @@ def plain_regret(index, loss, means, horizon, sigma=None, runs=2000, seed=0):
         if sigma is None:
             sums[rows, arms] += random.random(runs) < means[arms]
         else:
-            sums[rows, arms] += means[arms] + sigma * random.normal(size=runs)
+            draws = noise(arms) if noise else random.normal(size=runs)
+            sums[rows, arms] += means[arms] + sigma * draws
         counts[rows, arms] += 1
         total += np.asarray(loss(means.max() - means, t + 1), float)[arms]
     return total.mean(), total.std() / runs**0.5

@@ -104,6 +104,17 @@ def noise_scales(value: ArrayLike | PerArm) -> Real | PerArm:
     return PerArm(value.values)
 
 
+def for_arms(check: Callable[[str, Any], Real]) -> Callable[[str, Any], Real | PerArm]:
+    """Return a version of a number's `check` that also accepts `per_arm` values."""
+
+    def checked(name: str, value: Any) -> Any:
+        if isinstance(value, PerArm):
+            return PerArm(check(name, value.values))  # type: ignore[arg-type]
+        return check(name, value)
+
+    return checked
+
+
 def arm_values(name: str, value: PerArm, arms: int) -> Array:
     if (count := value.values.shape[-1]) != arms:
         raise BadValue(f"{name} has {count} per_arm values for {arms} arms; give one for each arm")

@@ -54,11 +54,30 @@ def describe_repeats(values: Array, digits: int = 7) -> str:
 def worst_instances(found: Sequence[Mapping[str, Any]]) -> tuple[str, list[str]]:
     """Return a column heading, and a cell that describes each search's worst instance.
 
-    The cells show gaps if all arms are Gaussian with a best mean of 1, and otherwise means.
+    The cells show gaps if all arms are Gaussian or subgaussian with a best mean of 1, and otherwise
+    means. Any laws that the search chose follow.
     """
-    if all(x.get("rewards") == "gaussian" and max(x["means"], default=1) == 1 for x in found):
-        return "gaps", [describe_repeats(x["gaps"], 4) for x in found]
-    return "means", [describe_repeats(x["means"], 6) for x in found]
+    heading, digits = "means", 6
+    free = "gaussian", "subgaussian"
+    if all(x.get("rewards") in free and max(x["means"], default=1) == 1 for x in found):
+        heading, digits = "gaps", 4
+    cells = []
+    for row in found:
+        # A table that mixes families holds NaN where a row has no laws.
+        laws = row["laws"] if isinstance(row.get("laws"), str) else ""
+        cells.append(": ".join(filter(None, [describe_repeats(row[heading], digits), laws])))
+    return heading, cells
+
+
+def searched_class(record: Mapping[str, Any]) -> str:
+    """Return the instances that a search ranged over, such as "Gaussian arms with sigma = 1"."""
+    names = {
+        "gaussian": f"Gaussian arms with sigma = {record['sigma']:g}",
+        "subgaussian": f"all subgaussian noise with sigma = {record['sigma']:g}",
+        "bounded": "all rewards in [0, 1]",
+    }
+    text = record["rewards"]
+    return names.get(text, f"{text if '.' in text.partition(':')[0] else text.capitalize()} arms")
 
 
 def text_table(rows: Sequence[Sequence[str]]) -> str:

@@ -106,6 +106,12 @@ def _polar(first: jax.Array, second: jax.Array) -> tuple[jax.Array, jax.Array]:
     return jnp.sqrt(-2 * jnp.log(chance)), angle * (math.pi * 2.0**-32)
 
 
+def uniform_for_a_coin(word: jax.Array) -> jax.Array:
+    """Return a uniform on [0, 1), in steps of 2^-31 near 0, to compare with a small chance."""
+    steps = (word >> 1).astype(jnp.int32).astype(jnp.float32)
+    return jnp.minimum(steps * 2.0**-31, 1 - 2.0**-24)
+
+
 def box_muller(first: jax.Array, second: jax.Array) -> jax.Array:
     """Return a standard normal from two random words.
 

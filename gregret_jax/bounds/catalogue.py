@@ -134,7 +134,7 @@ def minimax_lower_bounds(
 
 
 def _lower_bounds(policy: Policy | None, g: G, size: Sizes, family: Family) -> list[Bound]:
-    given = size._asdict()
+    given, family = size._asdict(), family.plain if family.is_class else family
     if family.arms is not None:
         # More noise only makes the problem harder, so the lower bound for the least sigma holds.
         given["sigma"] = np.full_like(size.sigma, arm_sigmas(family.template()).min())

@@ -86,7 +86,8 @@ def _report(found: Any, title: str, fields: dict | None, path: Path | None) -> N
         shared = {"policy": text, "notes": found.notes, "worst": json_fields(worst)}
         output.print_json(fields | shared)
     else:
-        output.print_text(f"{title}, {output.describe_instance(worst.bandit, worst.horizon)}")
+        problem = output.describe_instance(worst.bandit, worst.horizon, worst._problem()["rewards"])
+        output.print_text(f"{title}, {problem}")
         output.print_result(found)
         conclusions = worst._conclusions() if worst.upper_certificate else []
         output.print_text("", *conclusions, *found.notes)

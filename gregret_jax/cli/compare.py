@@ -10,6 +10,7 @@ from gregret_jax._support.errors import BadValue
 from gregret_jax.cli import options
 from gregret_jax.cli.messages import stage
 from gregret_jax.cli.options import option
+from gregret_jax.cli.search import law_fields
 from gregret_jax.options import COMPARE
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ def compare(
         key=parsing.key(seed),
         progress=stage("comparing"),
     )
-    about = about or output.describe_instance(ranking[0].bandit, rounds)
+    about = about or output.describe_instance(ranking[0].bandit, rounds, given.get("rewards"))
     title = f"Policies {where}: g = {g_text}, {about}"
     if as_json:
         output.print_json({"ranking": list(map(_fields, ranking))})
@@ -106,7 +107,8 @@ def compare(
 def _fields(each: comparison.Standing) -> dict[str, Any]:
     instance = {x: each._records()[0][x].tolist() for x in ("means", "gaps")}
     instance |= {"arm_names": names} if (names := getattr(each.bandit, "names", None)) else {}
-    return {"policy": each.label, **{name: getattr(each, name) for name in _FIELDS}, **instance}
+    own = {name: getattr(each, name) for name in _FIELDS}
+    return {"policy": each.label, **own, **instance, **law_fields(each.bandit)}
 
 
 def check(

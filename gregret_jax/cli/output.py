@@ -74,5 +74,7 @@ def _shown(value: Any) -> str:
     return as_text(value) if isinstance(value, PerArm) else f"{value:g}"
 
 
-def describe_instance(bandit: Bandit, horizon: int) -> str:
-    return describe_problem(bandit.arms, Family.of(bandit), float(largest_sigma(bandit)), horizon)
+def describe_instance(bandit: Bandit, horizon: int, rewards: str | None = None) -> str:
+    """Return `describe_problem` for the bandit's family, or for the searched `rewards`."""
+    family = Family.of(rewards or bandit)
+    return describe_problem(bandit.arms, family, float(largest_sigma(bandit)), horizon)

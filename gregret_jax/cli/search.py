@@ -17,6 +17,7 @@ Examples:
   gregret search --policy moss --g power:0.5 --arms 10 --horizon 1e4 --sigma 1
   gregret search --policy ucb1:a=2.5 --g hinge:0.1 --arms 3 --horizon 500 \\
       --rewards bernoulli --plot worst.png
+  gregret search --policy greedy --arms 2 --horizon 500 --rewards subgaussian
   gregret search --policy ucb1 --against moss --arms 3 --horizon 500
 """
 
@@ -45,7 +46,8 @@ def search(
     worst = worst_case(player, loss, **keywords, key=parsing.key(seed), progress=stage("searching"))
     against = given["against"]
     players = policy if against is None else f"{policy} against {against}"
-    title = f"{players}, g = {g_text}, {output.describe_instance(worst.bandit, worst.horizon)}"
+    problem = output.describe_instance(worst.bandit, worst.horizon, given["rewards"])
+    title = f"{players}, g = {g_text}, {problem}"
     if as_json:
         output.print_json(json_fields(worst) | ({"against": against} if against else {}))
     else:
@@ -71,6 +73,7 @@ def json_fields(worst: WorstCase) -> dict[str, Any]:
         **{name: getattr(worst, name) for name in plain},
         "means": worst.means.tolist(),
         "gaps": worst.gaps.tolist(),
+        **law_fields(worst.bandit),
         "bounds": [dataclasses.asdict(record) for record in worst.bounds],
         "certificates": {
             side: each and {name: getattr(each, name) for name in about}
@@ -79,16 +82,22 @@ def json_fields(worst: WorstCase) -> dict[str, Any]:
     }
 
 
+def law_fields(bandit: Any) -> dict[str, Any]:
+    """Return the JSON fields for each arm's law, in words and as parameters, if it has its own."""
+    from gregret_jax.rewards.classes import law_parameters
+    from gregret_jax.search.result import laws_record
+
+    return laws_record(bandit) | {name: x.tolist() for name, x in law_parameters(bandit).items()}
+
+
 def _print_tables(worst: WorstCase, title: str) -> None:
-    from gregret_jax._support.display import describe_repeats
     from gregret_jax.cli import output
 
     output.print_text(title)
     output.print_result(worst)
     output.print_text(
         "",
-        f"gaps:  {describe_repeats(worst.gaps)}",
-        f"means: {describe_repeats(worst.means)}",
+        *(f"{name + ':':6} {text}" for name, text in worst._instance_lines().items()),
         "",
         *worst._conclusions(),
         *worst.notes,

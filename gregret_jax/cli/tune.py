@@ -51,7 +51,7 @@ def tune(
     ranges = ", ".join(
         f"{name} from {low:g} to {high:g}" for name, (low, high) in tuned.ranges.items()
     )
-    instance = output.describe_instance(tuned.worst.bandit, tuned.worst.horizon)
+    instance = output.describe_instance(tuned.worst.bandit, tuned.worst.horizon, given["rewards"])
     output.print_text(f"{policy}, g = {g_text}, {instance}; {ranges}")
     output.print_result(tuned)
     usage = f"To use it: --policy {text}"

@@ -1,5 +1,7 @@
-"""Select entries of a batch, and make the random keys for runs under a prior."""
+"""Stack bandits, select entries of a batch, and make the random keys for runs under a prior."""
 
+import collections
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -11,6 +13,20 @@ from gregret_jax.policies import Policy
 from gregret_jax.policies.fields import leaves_of
 from gregret_jax.rewards.base import Bandit, largest_sigma
 from gregret_jax.rewards.scaled import assuming
+
+
+def stacks(
+    bandits: Sequence[Bandit], kinds: Sequence | None = None
+) -> Iterator[tuple[list[int], Bandit]]:
+    """Yield the bandits in as few batches as their fields allow, each with its places in the list.
+
+    Bandits whose `kinds` differ are never in one batch.
+    """
+    groups = collections.defaultdict(list)
+    for place, bandit in enumerate(bandits):
+        groups[jax.tree.structure(bandit), kinds and kinds[place]].append(place)
+    for places in groups.values():
+        yield places, jax.tree.map(lambda *x: np.stack(x), *(bandits[i] for i in places))
 
 
 def entries_of(

@@ -10,7 +10,7 @@ import numpy as np
 from gregret_jax.estimation.likelihood import Evidence, Likelihood
 from gregret_jax.estimation.runs import Runs
 from gregret_jax.estimation.tilts import needs_each_reward
-from gregret_jax.rewards.base import Bandit
+from gregret_jax.rewards.base import Bandit, is_random
 
 _GROUPS, _FOLDS, FEWEST_RUNS = 4, 8, 256
 # A control variate is left out if its mean is this many standard errors from 0, or if fewer runs
@@ -24,6 +24,9 @@ def controls(bandit: Bandit, played: Runs) -> np.ndarray:
     Arms with similar gaps are summed into one group, to keep the number of controls small.
     """
     counts, noise = Evidence.of(played)
+    # A constant arm's noise is only rounding, which grows with its pulls and has no mean of 0.
+    varies = is_random(bandit)
+    noise = noise * varies[..., None, :]
     order = np.argsort(played.gaps, axis=-1)
     ranks = np.cumsum(np.diff(np.sort(played.gaps), prepend=0) > 0, axis=-1)
     ranks = np.take_along_axis(ranks, order.argsort(axis=-1), axis=-1)
@@ -32,10 +35,10 @@ def controls(bandit: Bandit, played: Runs) -> np.ndarray:
     sums = noise @ members
     columns = [sums, sums[..., :1] * sums[..., 1:]]
     if not needs_each_reward(bandit):
-        means, (low, high) = np.asarray(bandit.means, float), bandit.support
+        means = np.asarray(bandit.means, float)
         # Where the sum of the rewards is sufficient, the variance is 1 over Fisher's information.
         information = Likelihood(bandit).terms(means, np.zeros(())).residual_slope
-        inside = (means > low) & (means < high) & (information > 0)
+        inside = varies & (information > 0)
         variance = np.divide(1, information, where=inside, out=np.zeros(inside.shape))
         columns.append((noise**2 - counts * variance[..., None, :]) @ members)
     return np.concatenate(columns, axis=-1)

@@ -24,6 +24,7 @@ from gregret_jax._support.arrays import (
     once_differentiable,
     refuse_derivative,
 )
+from gregret_jax._support.declarations import keeps
 from gregret_jax._support.errors import BadValue
 from gregret_jax._support.settings import usual_settings
 from gregret_jax.engines.choice import checked_horizon, engine_name
@@ -36,7 +37,15 @@ from gregret_jax.estimation.sampler import Sampler
 from gregret_jax.estimation.weighting import ANY_G, DIFFERENTIATING, choose_tilts
 from gregret_jax.objectives.base import Loss, objective_of
 from gregret_jax.policies import Policy
-from gregret_jax.rewards.base import Bandit, check_bandit, require_likelihood, varying_fields
+from gregret_jax.rewards.base import (
+    Bandit,
+    RewardFamily,
+    check_bandit,
+    is_random,
+    require_likelihood,
+    varying_fields,
+    varying_parameters,
+)
 
 
 @usual_settings()
@@ -52,10 +61,11 @@ def expected_regret(
 ) -> Array:
     """Return the mean g-regret of `runs` runs, `[*batch]`, weighted if rare disasters matter.
 
-    `jax.grad` of it is unbiased in the bandit's means and in g's parameters. A derivative in sigma,
-    in a policy's parameters, or at a Bernoulli mean of 0 or 1 raises an error. So does a
-    second derivative with a `Timed` g. Under an objective it is that objective's value. A `Tail`
-    jumps as the gaps move, and its gradient is that of the smooth part between two jumps.
+    `jax.grad` of it is unbiased in the bandit's means and in g's parameters. A derivative in a
+    family's or a policy's parameters raises an error, as does one at a constant arm or a two-valued
+    `Subgaussian` one, or a second derivative with a `Timed` g. Under an objective it is that
+    objective's value. A `Tail` jumps as the gaps move, and its gradient is that of the smooth part
+    between two jumps.
     """
     check_bandit(bandit)
     objective = objective_of(g)
@@ -64,7 +74,14 @@ def expected_regret(
     policy = refuse_derivative(
         policy, f"{only}, not in the policy's; fit those with gr.train or gr.tune"
     )
-    refuse_derivative(bandit.sigma, f"{only}, not in sigma; hold it fixed")
+    own = {"sigma": bandit.sigma} | varying_parameters(bandit)
+    for name, value in own.items():
+        refuse_derivative(value, f"{only}, not in {name}; hold it fixed")
+    refuse_derivative(
+        varying_fields(bandit),
+        "there is no gradient where an arm's possible rewards move with its mean, as a two-valued "
+        "Subgaussian's do; compare expected_regret at nearby means",
+    )
     fixed, metered = detach(bandit), objective.metered
     parameters = Meter.of(metered, True)[1] if metered else []
     slopes = bool(metered) and is_traced(bandit.means, parameters)
@@ -89,11 +106,10 @@ def expected_regret(
     if not is_traced(bandit.means):
         return _weighted_mean(terms_at(fixed.gaps), weights, lambda _: 0.0)
     require_likelihood(type(bandit))
-    low, high = bandit.support
     means = bandit.means
     # Under jit the check is a branch, for which an accelerator waits.
-    if np.isfinite(bandit.support).any():
-        means = _refuse_on_edge(means, 1.0 * ((fixed.means <= low) | (fixed.means >= high)))
+    if np.isfinite(bandit.support).any() or not keeps(type(bandit), RewardFamily, "own_support"):
+        means = _refuse_on_edge(means, 1.0 * ~is_random(fixed))
     gaps = eqx.tree_at(lambda b: b.means, fixed, means).gaps
     shift = (means - fixed.means)[..., None, :]
     log_ratio = functools.partial(_log_ratio, policy, fixed, played, shift)
@@ -159,8 +175,8 @@ def _refuse_on_edge(means: jax.Array, on_edge: jax.Array) -> jax.Array:
 def _refuse_on_edge_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
     means, on_edge = primals
     message = (
-        "the gradient is undefined at the edge of the means' range, such as a Bernoulli mean of "
-        "exactly 0 or 1; move that mean inside"
+        "the gradient is undefined at the edge of an arm's range, as for a constant arm or a "
+        "Bernoulli mean of exactly 0 or 1; move that mean inside, or give the arm some noise"
     )
     if is_traced(on_edge):
         return eqx.error_if(means, on_edge > 0, message), tangents[0]

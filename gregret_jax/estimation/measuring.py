@@ -53,9 +53,16 @@ class RunningEstimate:
     Pilots choose the runs' tilts, and are left out of the estimate.
     """
 
-    def __init__(self, sampler: Sampler, key: jax.Array, accuracy: Accuracy = REPORTING) -> None:
+    def __init__(
+        self,
+        sampler: Sampler,
+        key: jax.Array,
+        accuracy: Accuracy = REPORTING,
+        regret: float | None = None,
+    ) -> None:
+        """Play any pilots. `accuracy` and `regret` are as for `choose_tilts`."""
         self._sampler, self._key, [self._objective] = sampler, key, sampler.objectives
-        self._chances = choose_tilts(sampler, key, accuracy)
+        self._chances = choose_tilts(sampler, key, accuracy, regret)
         self._outcomes: list[Array] = []
         self._weights: list[Array] = []
         #: The control variates of each block, or None once they cannot be used.
@@ -83,6 +90,11 @@ class RunningEstimate:
                 self._controls.append(sampler.pooled(known)[*beside, :, :])
             self.engine, self._latest = played.engine, played
         self.runs = max(runs, self.runs)
+
+    @property
+    def pulls(self) -> np.ndarray:
+        """Each arm's mean pulls, `[*batch, arms]`."""
+        return self._pulls / self.runs
 
     def _weighted_outcomes(self) -> tuple[Array, Array | None]:
         """Return the outcomes of all the runs so far, and their weights or None."""
@@ -120,7 +132,7 @@ class RunningEstimate:
         return Report(
             regret=float(estimate.mean),
             stderr=float(estimate.stderr),
-            pulls=self._pulls / self.runs,
+            pulls=self.pulls,
             engine=self.engine,
             dominated=bool(estimate.dominated),
             is_weighted=self.is_weighted,

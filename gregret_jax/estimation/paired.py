@@ -1,12 +1,14 @@
 """Runs on which policies can be compared closely, since they meet the same rewards and tilts."""
 
 import itertools
+from collections.abc import Callable
 
 import jax
 import numpy as np
 
 from gregret_jax.engines import tiling
 from gregret_jax.engines.choice import engine_name
+from gregret_jax.estimation.batches import stacks
 from gregret_jax.estimation.estimate import linearised
 from gregret_jax.estimation.sampler import Sampler
 from gregret_jax.estimation.weighting import RANKING, choose_tilts, is_tilted
@@ -58,9 +60,12 @@ class Paired:
         votes = votes | ~votes.any(axis=0)
         return np.sum(votes * chances, axis=0) / votes.sum(axis=0)
 
-    def samples(self, policy: Policy, bandit: Bandit, runs: int) -> np.ndarray:
+    def samples(self, policy: Policy, bandits: list[Bandit], runs: int) -> np.ndarray:
         """Return samples `[*policies, instances, runs]`, for one policy or a batch `[n, 1]`."""
-        sampler, key = self._sampler(policy, bandit), next(self._keys)
+        key = next(self._keys)
+        return _by_stack(lambda x: self._samples(self._sampler(policy, x), key, runs), bandits, -2)
+
+    def _samples(self, sampler: Sampler, key: jax.Array, runs: int) -> np.ndarray:
         blocks = sampler.blocks(key, range(runs), self._chances(sampler, key))
         parts = [(self._objective.outcomes(x.sample.played), x.sample.weights) for x in blocks]
         outcomes, weights = (
@@ -68,10 +73,20 @@ class Paired:
         )
         return np.asarray(linearised(self._objective, outcomes, weights))  # type: ignore[arg-type]
 
-    def means(self, policies: list[Policy], bandit: Bandit, runs: int) -> np.ndarray:
+    def means(self, policies: list[Policy], bandits: list[Bandit], runs: int) -> np.ndarray:
         """Return mean regrets `[policies, instances]`. Only the policies share noise."""
+        return _by_stack(lambda bandit: self._means(policies, bandit, runs), bandits, -1)
+
+    def _means(self, policies: list[Policy], bandit: Bandit, runs: int) -> np.ndarray:
         sampler, size = self._sampler(policies[0], bandit), len(bandit.gaps)
         keys, runs = jax.random.split(next(self._keys), size), max(runs, self.free_runs(size))
         chances = self._chances(sampler, keys)
         drawn = (sampler.replace(policy=x).draw(keys, range(runs), chances) for x in policies)
         return np.array([each.sample.estimate(self._objective).mean for each in drawn])
+
+
+def _by_stack(function: Callable, bandits: list[Bandit], axis: int) -> np.ndarray:
+    """Apply a function to the bandits in batches, and join its results along their `axis`."""
+    places, batches = zip(*stacks(bandits), strict=True)
+    joined = np.concatenate(list(map(function, batches)), axis)
+    return joined.take(np.argsort(np.concatenate(places)), axis)

@@ -38,6 +38,7 @@ from gregret_jax.rewards.base import (
     has_density,
     is_valid,
     largest_sigma,
+    own_sigmas,
 )
 
 
@@ -192,7 +193,10 @@ def too_fine_for_float32(policy: Policy, bandit: Bandit, horizon: int) -> Array 
     if is_centred or np.isfinite(bandit.support).any() or working_float() == np.float64:
         return False
     rounding = np.finfo(np.float32).eps * namespace(bandit.means).abs(bandit.means).max(axis=-1)
-    return rounding > arm_sigmas(bandit).min(axis=-1) / math.sqrt(horizon) / 20
+    # A constant arm has no noise to resolve.
+    noise = own_sigmas(bandit)
+    noise = namespace(noise).where(noise > 0, noise, arm_sigmas(bandit))
+    return rounding > noise.min(axis=-1) / math.sqrt(horizon) / 20
 
 
 def _mark_invalid(outcome: Outcome, valid: Array, horizon: int) -> Outcome:

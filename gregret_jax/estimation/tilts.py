@@ -16,7 +16,14 @@ from gregret_jax._support.arrays import Array
 from gregret_jax._support.declarations import keeps
 from gregret_jax.estimation.likelihood import Likelihood
 from gregret_jax.estimation.recordings import Tilting
-from gregret_jax.rewards.base import Bandit, RewardFamily, arm_sigmas, is_subgaussian
+from gregret_jax.rewards.base import (
+    Bandit,
+    RewardFamily,
+    by_arm,
+    is_random,
+    is_subgaussian,
+    own_sigmas,
+)
 
 #: The share of untilted runs. It bounds every weight by its inverse.
 PLAIN_SHARE = 0.25
@@ -99,11 +106,11 @@ class Tilts:
         self._stops = np.setdiff1d(self._windows, 0)
         #: The first `_joint` tilts apply all their shifts. Each later one raises one random arm.
         self._joint = _DEPTHS + len(raises) - len(_RAISE_ONE)
-        given = bandit.means, bandit.gaps, arm_sigmas(bandit), losses
+        given = bandit.means, bandit.gaps, own_sigmas(bandit).clip(checks.MIN_SIGMA), losses
         means, gaps, sigmas, losses = xp.broadcast_arrays(*(xp.asarray(x, float) for x in given))
         rivals = _rivals(xp, gaps, xp.abs(losses), sigmas.max(axis=-1, keepdims=True))
         #: How far each tilt moves each mean, `[tilts, *batch, arms]`.
-        self._shifts = _shifts(xp, type(bandit), means, gaps, sigmas, rivals, horizon, raises)
+        self._shifts = _shifts(xp, bandit, means, gaps, sigmas, rivals, horizon, raises)
         is_joint = _by_tilt(np.arange(len(self._shifts)) < self._joint, gaps)
         #: A mask of the shifts that every run under a tilt has.
         self._is_shared = (self._shifts < 0) | is_joint
@@ -173,13 +180,13 @@ class Tilts:
         columns = [logs[..., : self._joint]]
         for tilt in range(self._joint, len(self._shifts)):
             if self._factors is None:
-                by_arm = evidence[..., tilt, :]
+                own = evidence[..., tilt, :]
             else:
                 per_count, per_residual = self._factors[:, tilt][..., None, :]
-                by_arm = evidence[..., 0, :] * per_count + evidence[..., 1, :] * per_residual
+                own = evidence[..., 0, :] * per_count + evidence[..., 1, :] * per_residual
             is_raised = shifts[..., tilt, :, None] > 0
             count = is_raised.sum(axis=-2, keepdims=True)
-            odds = xp.exp(xp.clip(by_arm, -_HUGE, _HUGE)) @ (is_raised / xp.maximum(count, 1))
+            odds = xp.exp(xp.clip(own, -_HUGE, _HUGE)) @ (is_raised / xp.maximum(count, 1))
             columns.append(logs[..., tilt, None] + xp.log(odds + (count == 0)))
         ratios = xp.exp(xp.clip(xp.concatenate(columns, axis=-1), -_HUGE, _HUGE))
         ratios = ratios.reshape(*batch, runs, -1)
@@ -228,7 +235,7 @@ def _rivals(xp: ModuleType, gaps: Array, losses: Array, sigma: Array) -> Array:
 
 def _shifts(
     xp: ModuleType,
-    kind: type[Bandit],
+    bandit: Bandit,
     means: Array,
     gaps: Array,
     sigmas: Array,
@@ -240,20 +247,18 @@ def _shifts(
 
     The first `_DEPTHS` tilts only lower the better arms. One follows for each row of `raises`.
     """
-    (low, high), first = kind.support, rivals[..., :1]
+    (low, high), first = by_arm(bandit).own_support(means), rivals[..., :1]
     rivals = rivals[..., np.arange(_DEPTHS) % 2]
     # The shifts range from under the rival's gap, for a long unlucky spell, to several sigma, for
     # one very bad reward.
     sigma = xp.where(gaps < rivals.max(axis=-1, keepdims=True), sigmas, 0).max(-1, keepdims=True)
-    terrible = (
-        math.sqrt(2 * math.log(horizon)) + 1.5 if is_subgaussian(kind) else math.log(horizon) + 3
-    )
+    terrible = math.log(horizon) + 3
+    if is_subgaussian(type(bandit)):
+        terrible = math.sqrt(2 * math.log(horizon)) + 1.5
     deepest = xp.maximum(sigma * terrible, 1.5 * rivals)
-    height, room = means.max(axis=-1, keepdims=True) - low, _ROOM
-    if math.isfinite(low):
-        # Allow a mean to go nearer to the end of its range if the rival is there, as on exponential
-        # arms.
-        room = xp.clip(rivals.max(axis=-1, keepdims=True) / (height + 1e-30), _ROOM, 1 - 1e-6)
+    height = xp.where(gaps == 0, means - low, 0).max(axis=-1, keepdims=True)
+    # A mean may go nearer to the end of its range if the rival is there, as on exponential arms.
+    room = xp.clip(rivals.max(axis=-1, keepdims=True) / (height + 1e-30), _ROOM, 1 - 1e-6)
     deepest = xp.minimum(deepest, room * height)
     ratio = xp.clip(0.6 * rivals / (deepest + 1e-30), 1e-4, 0.5)
     depths = xp.concatenate(
@@ -267,8 +272,7 @@ def _shifts(
     reach = _by_tilt(np.append(np.full(_DEPTHS, np.inf), raises[:, 2]), gaps)
     shifts = xp.where(gaps / reach <= rivals, shifts, 0)
     shifts = xp.clip(shifts, room * (low - means), _ROOM * (high - means))
-    # An arm whose mean is at the end of its range always pays the same, so it is not tilted.
-    return xp.where((means > low) & (means < high) & (rivals > 0), shifts, 0)
+    return xp.where(is_random(bandit) & (rivals > 0), shifts, 0)
 
 
 def _by_tilt(values: np.ndarray, gaps: Array) -> np.ndarray:

@@ -20,8 +20,8 @@ from gregret_jax.policies import Policy
 from gregret_jax.rewards.base import Bandit, has_density
 
 PILOT_RUNS = 128
-# No disaster is looked for unless losing in every round costs this many times the regret.
-_EXPOSURE = 30
+#: No disaster is looked for unless losing in every round costs this many times the regret.
+EXPOSURE = 30
 # Where the size of the regret is known, a disaster that adds less than this share of it is ignored.
 _NEGLIGIBLE = 0.003
 # A disaster matters if it adds `_UNSEEN_ERRORS` standard errors of `_USUAL_RUNS` plain runs to the
@@ -86,7 +86,7 @@ def can_weigh(policy: Policy, bandit: Bandit) -> bool:
 def is_exposed(objective: Objective, losses: Any, horizon: int, regret: Any) -> np.ndarray:
     """Return where a disaster could matter beside `regret`, given each arm's largest loss."""
     most = horizon * np.abs(losses).max(axis=-1)
-    return (most > _EXPOSURE * np.abs(regret)) | (not objective.is_sum)
+    return (most > EXPOSURE * np.abs(regret)) | (not objective.is_sum)
 
 
 def is_tilted(chances: Array) -> Array:
@@ -127,7 +127,7 @@ def choose_tilts(
 def _is_worth_a_pilot(sampler: Sampler, accuracy: Accuracy, regret: float | None) -> bool:
     """Return false if no disaster could be weighed, or none could matter."""
     bandit, objective = sampler.example, sampler.objectives[0]
-    is_short = sampler.horizon <= _EXPOSURE and sampler.is_sum
+    is_short = sampler.horizon <= EXPOSURE and sampler.is_sum
     # Under jit every step of a descent would weigh each reward, whether it needs to or not.
     is_slow = accuracy is DIFFERENTIATING and is_staging() and tilts.needs_each_reward(bandit)
     if is_short or is_slow or not can_weigh(sampler.policy, bandit):

@@ -107,6 +107,12 @@ class Barrier:
             every = _EVERY_COUNT
         return np.concatenate([np.arange(1.0, min(every, self.last) + 1), *found])
 
+    def lowest_so_far(self, counts: np.ndarray) -> np.ndarray:
+        """Return the least of (bonus - `offset`) / sigma over all counts up to each of these."""
+        offset = self.offset
+        lowest = np.interp(counts, self._counts, np.minimum.accumulate(self._values))
+        return (lowest - offset) / self.sigma
+
     def _heights(self, counts: np.ndarray) -> np.ndarray:
         """Return the barrier at these counts.
 

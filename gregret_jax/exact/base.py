@@ -26,21 +26,30 @@ class Pulls(NamedTuple):
     slopes: Callable[[np.ndarray], np.ndarray] | None = None
 
 
+class Noise(NamedTuple):
+    """The size of the rewards' noise."""
+
+    #: Each arm's own sigma, or one value for all. A constant arm has 0.
+    sigmas: np.ndarray
+    #: The sigma that policies assume.
+    assumed: float
+
+
 class Formula(abc.ABC):
     """Computes the expected pulls of one policy, at any means.
 
     A subclass writes `pulls`, and a constructor that raises `NotApplicable`, with the reason, for
-    a problem that it does not cover. `sigmas` has each arm's noise, or one value for all.
+    a problem that it does not cover.
     """
 
     #: Whether only the gaps matter. The means that it is given are then minus the gaps.
     ignores_best_mean: ClassVar[bool] = False
 
     def __init__(
-        self, policy: Policy, family: Family, arms: int, horizon: int, sigmas: np.ndarray
+        self, policy: Policy, family: Family, arms: int, horizon: int, noise: Noise
     ) -> None:
         self.policy, self.family, self.arms, self.horizon = policy, family, arms, horizon
-        self.sigmas = sigmas
+        self.noise = noise
 
     @abc.abstractmethod
     def pulls(self, means: np.ndarray, rounds: int, rtol: float) -> Pulls:
@@ -48,7 +57,7 @@ class Formula(abc.ABC):
 
     def pulls_and_slopes(self, means: np.ndarray, rounds: int, rtol: float) -> Pulls:
         """Return the `pulls` with their slopes. By default these are central differences."""
-        steps = _STEP * self.sigmas * np.eye(self.arms)
+        steps = _STEP * self.noise.assumed * np.eye(self.arms)
         above, below = (np.clip(means + x, *self.family.kind.support) for x in (steps, -steps))
         higher, lower = (
             [self.pulls(x, rounds, rtol).mean for x in each] for each in (above, below)

@@ -12,9 +12,9 @@ from gregret_jax._support.errors import NotApplicable
 from gregret_jax._support.memo import Memo
 from gregret_jax._support.settings import float64_on_the_host
 from gregret_jax._support.tracing import operations_on
-from gregret_jax.exact import formula
+from gregret_jax.exact import constant_rivals, formula
 from gregret_jax.exact.barrier import Barrier
-from gregret_jax.exact.base import RTOL, Formula, Pulls
+from gregret_jax.exact.base import RTOL, Formula, Noise, Pulls
 from gregret_jax.exact.passage import Passage
 from gregret_jax.policies import BonusPolicy, Policy, Setting
 from gregret_jax.policies.scores import adds_its_bonus, plays_as
@@ -23,6 +23,9 @@ from gregret_jax.rewards import Family
 MAX_HORIZON = 10**12
 FINENESSES = (1, 2, 4, 8)
 _TERMS, _MOST_QUICK_TERMS, _MOST_TERMS = 24, 192, 3072
+_WITH_CONSTANTS = (
+    "with constant arms it needs one normal arm, which is the best, and a policy with one sigma"
+)
 _barriers: Memo[Barrier] = Memo(64)
 _passages: Memo[Passage] = Memo(24)
 _tables: Memo[tuple] = Memo(6)
@@ -34,11 +37,11 @@ class BonusFormula(Formula):
     ignores_best_mean = True
 
     def __init__(
-        self, policy: Policy, family: Family, arms: int, horizon: int, sigmas: np.ndarray
+        self, policy: Policy, family: Family, arms: int, horizon: int, noise: Noise
     ) -> None:
-        super().__init__(policy, family, arms, horizon, sigmas)
+        super().__init__(policy, family, arms, horizon, noise)
         if not family.kind.normal_rewards:
-            raise NotApplicable(f"it needs Gaussian arms, and these are {family.kind.__name__}")
+            raise NotApplicable(f"it needs normal arms, unlike these {family.kind.__name__} ones")
         is_bonus = plays_as(policy, BonusPolicy) and adds_its_bonus(policy, arms, family)
         if not (is_bonus and isinstance(policy, BonusPolicy)):
             raise NotApplicable(
@@ -47,14 +50,19 @@ class BonusFormula(Formula):
         if horizon > MAX_HORIZON:
             raise NotApplicable(f"it needs a horizon of at most 1e12, got {horizon:,}")
         own = policy.sigma
-        assumed = np.max(sigmas) if own is None else getattr(own, "values", own)
+        assumed = noise.assumed if own is None else getattr(own, "values", own)
+        sigmas, self._is_constant = noise.sigmas, np.broadcast_to(noise.sigmas == 0, arms)
+        if self._is_constant.any():
+            if self._is_constant.sum() != arms - 1 or np.ptp(assumed):
+                raise NotApplicable(_WITH_CONSTANTS)
+            sigmas = sigmas.max()
         pairs = np.column_stack([np.broadcast_to(x, arms) for x in (sigmas, assumed)]).astype(float)
         kinds, places = np.unique(pairs, axis=0, return_inverse=True)
         # NumPy 2.0.0 gives the inverse indices an extra axis.
         self._kinds, self._barriers = places.ravel(), []
-        for noise, told in kinds.tolist():
+        for sigma, told in kinds.tolist():
             bonus = _bonus_of(policy, Setting(arms, float(horizon), told, family))
-            made = Barrier(bonus, max(horizon - arms + 1, 1), noise)
+            made = Barrier(bonus, max(horizon - arms + 1, 1), sigma)
             self._barriers.append(_barriers.get(made.key, lambda made=made: made))  # type: ignore[misc]
         self._terms = _TERMS
 
@@ -117,6 +125,8 @@ class BonusFormula(Formula):
         if rounds <= arms:
             # The first pulls come in a random order.
             return Pulls(np.full(arms, rounds / arms), np.zeros(arms), np.zeros_like)
+        if self._is_constant.any():
+            return self._beside_constants(gaps, rounds, fineness)
         key = rounds - arms, terms, fineness
         inversion, tables = _tables.get(
             (*(x.key for x in self._barriers), *key), lambda: self._tabulated(*key)
@@ -139,16 +149,33 @@ class BonusFormula(Formula):
 
         return Pulls(mean[rows], error[rows], slopes)
 
+    def _beside_constants(self, gaps: np.ndarray, rounds: int, fineness: float) -> Pulls:
+        if gaps[~self._is_constant].any():
+            raise NotApplicable(_WITH_CONSTANTS)
+        [barrier], mean = self._barriers, np.zeros(self.arms)
+        mean[self._is_constant] = 1 + constant_rivals.further_pulls(
+            _passage(barrier, fineness),
+            barrier,
+            gaps[self._is_constant],
+            rounds - self.arms,
+            fineness,
+        )
+        mean[~self._is_constant] = rounds - mean.sum()
+        return Pulls(mean, np.zeros(self.arms))
+
     def _tabulated(self, rounds: int, terms: int, fineness: float) -> tuple:
         inversion, tables = formula.Inversion(rounds, terms, fineness), []
         for barrier in self._barriers:
-            passage = _passages.get(
-                (barrier.key, fineness),
-                lambda x=barrier: Passage(x.steps(fineness), fineness),  # type: ignore[misc]
-            )
             offset = barrier.offset - self._barriers[0].offset
-            tables.append(formula.Table(passage, barrier.sigma, offset, inversion))
+            tables.append(
+                formula.Table(_passage(barrier, fineness), barrier.sigma, offset, inversion)
+            )
         return inversion, tables
+
+
+def _passage(barrier: Barrier, fineness: float) -> Passage:
+    key = barrier.key, fineness
+    return _passages.get(key, lambda: Passage(barrier.steps(fineness), fineness))
 
 
 def _bonus_of(policy: BonusPolicy, setting: Setting) -> Callable:

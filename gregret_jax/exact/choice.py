@@ -1,9 +1,7 @@
 """Which formula computes a problem."""
 
-import numpy as np
-
 from gregret_jax._support.errors import NotApplicable
-from gregret_jax.exact.base import Formula
+from gregret_jax.exact.base import Formula, Noise
 from gregret_jax.exact.bonus import BonusFormula
 from gregret_jax.policies import Policy
 from gregret_jax.rewards import Bandit, Family
@@ -20,14 +18,12 @@ def require_declared_law(bandit: Bandit) -> None:
         raise NotApplicable(fault)
 
 
-def formula_for(
-    policy: Policy, family: Family, arms: int, horizon: int, sigmas: np.ndarray
-) -> Formula:
+def formula_for(policy: Policy, family: Family, arms: int, horizon: int, noise: Noise) -> Formula:
     """Return the first formula that applies, or raise `NotApplicable` with every one's reason."""
     reasons = []
     for kind in FORMULAS:
         try:
-            return kind(policy, family, arms, horizon, sigmas)
+            return kind(policy, family, arms, horizon, noise)
         except NotApplicable as reason:
             reasons.append(str(reason))
     raise NotApplicable("; and as for the next formula, ".join(reasons))

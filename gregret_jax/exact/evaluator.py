@@ -6,7 +6,7 @@ import numpy as np
 
 from gregret_jax._support.errors import NotApplicable
 from gregret_jax.evaluator import EXACT, Costs, Report, Slopes
-from gregret_jax.exact.base import LEAST_RTOL, RTOL, Formula, Pulls
+from gregret_jax.exact.base import LEAST_RTOL, RTOL, Formula, Noise, Pulls
 from gregret_jax.exact.choice import formula_for, require_declared_law
 from gregret_jax.objectives.base import Loss, objective_of
 from gregret_jax.objectives.survey import evaluate
@@ -28,8 +28,8 @@ class Computed:
     """
 
     def __init__(self, policy: Policy, g: Loss, problem: Problem, fineness: float = 1) -> None:
-        self._g, size = additive_g(g), (problem.arms, problem.horizon, np.array([problem.sigma]))
-        self._formula = formula_for(policy, problem.family, *size)
+        self._g, noise = additive_g(g), Noise(np.array([problem.sigma]), problem.sigma)
+        self._formula = formula_for(policy, problem.family, problem.arms, problem.horizon, noise)
         require_declared_law(problem.examples)
         if not is_symmetric(policy):
             raise NotApplicable("it needs a policy that treats all arms alike, with one sigma")

@@ -14,12 +14,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, special
 
-from gregret_jax.exact.passage import DEGREE, SHARES, Passage, legendre
+from gregret_jax.exact.passage import DEGREE, PANEL_FIT, Passage, legendre
 
 # In the Fourier inversion, rounds past the horizon alias into the result with the weight
 # exp(-2 * _DAMPING).
 _DAMPING = 8.0
-_FIT, _NODES = np.linalg.inv(np.vander(SHARES, increasing=True)), legendre(8)
+_NODES = legendre(8)
 # Limits for one cell of the quadrature: its width in panels, and the change in the logarithm and in
 # the phase of the product.
 _PANELS, _NATS, _RADIANS = 4.0, 6.0, 10.0
@@ -86,7 +86,7 @@ class Table:
         nodes = DEGREE * np.arange(len(passage.edges) - 1)[:, None] + np.arange(DEGREE + 1)
         # Take differences of phi or of 1 - phi, whichever is smaller, to keep their digits.
         values = np.where(phi[nodes[:, :1], :1].real < 0.5, phi[nodes], -rest[nodes])
-        polynomials = _FIT @ (values - values[:, :1])
+        polynomials = PANEL_FIT @ (values - values[:, :1])
         polynomials[:, 0] = phi[nodes[:, 0]]
         self._polynomials = polynomials.reshape(-1, len(logs)).view(float)
         self.edges, self._levels = (offset + sigma * x for x in (passage.edges, passage.levels))

@@ -5,6 +5,7 @@ is now, the chance that it has not passed so far does not depend on x. So one fu
 `_Survival`, is carried along the counts and serves every level. docs/proofs.md has the details.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from gregret_jax.exact.barrier import Steps
 #: The degree of the polynomial on each panel of levels. `SHARES` places its nodes within the panel.
 DEGREE = 7
 SHARES = np.sin(np.linspace(0, np.pi / 2, DEGREE + 1)) ** 2
+#: The matrix that turns the values at a panel's nodes into its polynomial's coefficients.
+PANEL_FIT = np.linalg.inv(np.vander(SHARES, increasing=True))
 # Normal densities are cut at this many standard deviations: within one step, and for the whole
 # walk.
 _CUT, _TAIL = 6.0, 9.0
@@ -78,6 +81,24 @@ class Passage:
         for levels, steps, chances in self.blocks:
             total[levels] += chances @ values[steps]
         return total
+
+    @functools.cached_property
+    def _passed(self) -> np.ndarray:
+        """The chance that tau is at most each step's last count, `[levels, steps]`."""
+        chances = np.zeros((len(self.levels), len(self.counts)))
+        for block in self.blocks:
+            chances[block.levels, block.steps] = block.chances
+        return chances.cumsum(axis=1)
+
+    def chance_by(self, levels: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """Return the chance that tau is at most each count, at the level that goes with it."""
+        places = np.interp(levels, self.edges, np.arange(len(self.edges)))
+        panels = np.minimum(places.astype(int), len(self.edges) - 2)
+        weights = np.vander(places - panels, DEGREE + 1, increasing=True) @ PANEL_FIT
+        nodes = DEGREE * panels[:, None] + np.arange(DEGREE + 1)
+        steps, shares = np.divmod(np.interp(counts, self.counts, np.arange(len(self.counts))), 1)
+        before, after = (self._passed[nodes, steps.astype(int)[:, None] + i] for i in (0, 1))
+        return (weights * (before + shares[:, None] * (after - before))).sum(axis=1).clip(0, 1)
 
 
 class _Survival:

@@ -21,10 +21,11 @@ from gregret_jax._support.arrays import (
     namespace,
     refuse_derivative,
 )
+from gregret_jax._support.declarations import as_built_in
 from gregret_jax._support.errors import BadType, NotApplicable
 from gregret_jax._support.settings import long_call
 from gregret_jax.evaluator import Report
-from gregret_jax.exact.base import LEAST_RTOL, RTOL, Formula
+from gregret_jax.exact.base import LEAST_RTOL, RTOL, Formula, Noise
 from gregret_jax.exact.choice import formula_for, require_declared_law
 from gregret_jax.exact.evaluator import additive_g, report_of
 from gregret_jax.objectives.base import Loss, regret_of
@@ -34,7 +35,8 @@ from gregret_jax.policies import Policy
 from gregret_jax.policies.base import batch_shape, check_support
 from gregret_jax.policies.fields import entry_of
 from gregret_jax.rewards import Bandit, Family
-from gregret_jax.rewards.base import arm_sigmas, check_bandit, is_valid
+from gregret_jax.rewards.base import check_bandit, is_valid, largest_sigma, own_sigmas
+from gregret_jax.rewards.families.subgaussian import Subgaussian
 
 _INSTEAD = "use measure, or expected_regret for a gradient"
 
@@ -63,7 +65,7 @@ def exact_pulls(
             under tracing, the result is NaN.
     """
     check_bandit(bandit)
-    family, sigmas = Family.fixed(bandit), arm_sigmas(bandit)
+    family, sigmas = _family_of(bandit), (own_sigmas(bandit), largest_sigma(bandit))
     check_support(policy, family)
     batch = checks.broadcast_batches(policy=batch_shape(policy), bandit=bandit.batch_shape)
     horizon = checks.whole_number("horizon", horizon, 1, checks.MAX_HORIZON)
@@ -74,7 +76,7 @@ def exact_pulls(
         "rtol", rtol, lambda x: (x >= LEAST_RTOL) & (x < 1), "a share from 1e-5 to below 1"
     )
     array_size("the pulls", (*batch, len(rounds), bandit.arms), MAX_SCORES)
-    if is_traced(policy, sigmas) and bandit.normal_rewards:
+    if is_traced(policy, sigmas) and family.kind.normal_rewards:
         raise BadType(
             "the formula is traced only in the means; pass the policy and sigma as numbers, and "
             "for several values as a batch"
@@ -84,6 +86,8 @@ def exact_pulls(
         require_declared_law(detach(bandit))
         means = -bandit.gaps if formulas[0][0].ignores_best_mean else bandit.means
         means = namespace(means).broadcast_to(means, (*batch, bandit.arms))
+        if not all(formula.noise.sigmas.all() for formula, _ in formulas):
+            refuse_derivative(means, "a constant arm has no gradient; give it a scale above 0")
         if is_traced(means):
             pulls: Array = _traced(formulas, rounds, rtol, jnp.nan_to_num(means, nan=0, neginf=0))
             pulls = jnp.where(is_valid(bandit)[..., None, None], pulls, jnp.nan)
@@ -118,11 +122,18 @@ def exact_regret(
 
 def computed_report(policy: Policy, bandit: Bandit, g: Loss, horizon: int) -> Report:
     """Return one policy's regret on one bandit, with its numerical error."""
-    sigmas = np.asarray(arm_sigmas(bandit), float)
+    noise = Noise(np.asarray(own_sigmas(bandit), float), float(largest_sigma(bandit)))
     with _explained():
-        formula = formula_for(policy, Family.fixed(bandit), bandit.arms, horizon, sigmas)
+        formula = formula_for(policy, _family_of(bandit), bandit.arms, horizon, noise)
         require_declared_law(bandit)
         return report_of(formula, bandit, additive_g(g))
+
+
+def _family_of(bandit: Bandit) -> Family:
+    """Return the family that a formula is asked about. Normal `Subgaussian` arms are Gaussian."""
+    family = Family.fixed(bandit)
+    is_normal = as_built_in(family.kind) is Subgaussian and vars(bandit)["chance"] is None
+    return family.plain if is_normal else family
 
 
 @contextlib.contextmanager
@@ -141,15 +152,17 @@ def _formulas(
     *batch, arms = shape
     own = batch_shape(policy)
     settings = np.broadcast_to(np.arange(math.prod(own)).reshape(own), batch).ravel()
-    sigmas = np.ones(1) if is_traced(sigmas) else np.asarray(sigmas, float)
-    noise = np.broadcast_to(sigmas, (*batch, sigmas.shape[-1])).reshape(-1, sigmas.shape[-1])
+    noise, assumed = (np.ones(1), 1.0) if is_traced(sigmas) else sigmas
+    noise = np.broadcast_to(noise, (*batch, noise.shape[-1])).reshape(-1, noise.shape[-1])
+    keys = settings.tolist(), map(tuple, noise.tolist()), np.broadcast_to(assumed, batch).flat
     served: dict[tuple, list[int]] = {}
-    for entry, key in enumerate(zip(settings.tolist(), map(tuple, noise), strict=True)):
+    for entry, key in enumerate(zip(*keys, strict=True)):
         served.setdefault(key, []).append(entry)
-    return [
-        (formula_for(entry_of(policy, own, setting), family, arms, horizon, np.array(row)), entries)
-        for (setting, row), entries in served.items()
-    ]
+    formulas = []
+    for (setting, row, told), entries in served.items():
+        one, given = entry_of(policy, own, setting), Noise(np.array(row), float(told))
+        formulas.append((formula_for(one, family, arms, horizon, given), entries))
+    return formulas
 
 
 def _computed(

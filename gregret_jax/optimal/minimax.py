@@ -83,7 +83,11 @@ class Minimax(Tabular):
     __repr__ = Shown._text
 
     def _table(self) -> tuple:
-        return ["", "minimax g-regret", "source"], self._rows(), self.notes
+        return (
+            ["", f"minimax g-regret over {self.worst._class}", "source"],
+            self._rows(),
+            self.notes,
+        )
 
 
 @long_call("solving")

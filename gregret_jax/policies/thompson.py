@@ -1,6 +1,5 @@
 """Thompson sampling."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -20,17 +19,6 @@ from gregret_jax.rewards.base import Beliefs
 from gregret_jax.rewards.families.bernoulli import Bernoulli
 
 _GAMMA_PRIOR, _NORMAL_PRIOR = ["prior_alpha", "prior_beta"], ["prior_mean", "prior_sd"]
-
-
-def _for_arms(check: Callable) -> Callable:
-    """Return a version of a number's `check` that also accepts `per_arm` values."""
-
-    def checked(name: str, value: Any) -> Real | PerArm:
-        return (
-            PerArm(check(name, value.values)) if isinstance(value, PerArm) else check(name, value)
-        )
-
-    return checked
 
 
 def _flag(value: Any) -> bool:
@@ -61,10 +49,10 @@ class Thompson(ScorePolicy):
     variance by about that much, as in Beta(a / spread, b / spread).
     """
 
-    prior_alpha: Any = option("prior_alpha", _for_arms(checks.positive))
-    prior_beta: Any = option("prior_beta", _for_arms(checks.positive))
-    prior_mean: Any = option("prior_mean", _for_arms(checks.moderate))
-    prior_sd: Any = option("prior_sd", _for_arms(checks.positive))
+    prior_alpha: Any = option("prior_alpha", checks.for_arms(checks.positive))
+    prior_beta: Any = option("prior_beta", checks.for_arms(checks.positive))
+    prior_mean: Any = option("prior_mean", checks.for_arms(checks.moderate))
+    prior_sd: Any = option("prior_sd", checks.for_arms(checks.positive))
     spread: Real | None = option("spread", checks.positive)
     optimistic: bool = eqx.field(default=False, kw_only=True, static=True, converter=_flag)
 

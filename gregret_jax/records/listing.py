@@ -133,6 +133,9 @@ def listing_of(rows: pd.DataFrame, most: int | None = None) -> Listing:
         )
     headings, numeric, cells = map(list, zip(*columns, strict=True))
     shared = {axis: records[0][axis] for axis in axes if axis not in varying}
+    if is_search:
+        # A worst case means nothing without the class of rewards that it is over.
+        shared = rows.attrs.get("shared", {}) | shared
     lines = list(map(list, zip(*cells, strict=True)))
     return Listing(
         caption=described(shared, shared),

@@ -37,7 +37,7 @@ _VALUES = [
         "seed",
         "engine",
     ),
-    "quantity",
+    *("quantity", "laws"),
     *("quantile", "quantile_stderr", "cvar", "cvar_stderr", "thin_tail"),
 ]
 
@@ -76,7 +76,7 @@ FLAGS = {
         "outdated", True, "outdated", "Its method has since been corrected.", "Run the sweep again."
     ),
 }
-_WITHOUT_SIGMA = r"(bernoulli|beta|empirical)(:|$)|.*sigma=per-arm"
+_WITHOUT_SIGMA = r"(bernoulli|beta|bounded|empirical)(:|$)|.*sigma=per-arm"
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA = ("=", "+", "-", "@")
 

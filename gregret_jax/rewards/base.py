@@ -52,6 +52,7 @@ _DEPENDENTS = {
     **dict.fromkeys(("sample_sum", "divergence", "family_name"), _DRAWS),
     **dict.fromkeys(("log_density", "log_likelihood_ratio", "log_density_ratio"), _DRAWS),
     **dict.fromkeys(("assumed_divergence", "posterior_draws", "prior_names"), _DRAWS),
+    **dict.fromkeys(("own_sigma", "own_support"), _DRAWS),
     "assumed_upper": (*_DRAWS, "assumed_divergence"),
 }
 #: The methods of a family that policies such as kl-UCB and Thompson sampling call.
@@ -160,6 +161,7 @@ class RewardFamily(eqx.Module):
                     "bandits, give the means a leading axis of length 1, as in [[0.5, 0.4]]"
                 )
         array_size("the batch of bandits", (*self.batch_shape, self.arms))
+        _check_own_supports(self)
 
     @classmethod
     @usual_settings()
@@ -192,7 +194,7 @@ class RewardFamily(eqx.Module):
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
-        shapes = {name: x.shape[:-1] for name, x in varying_fields(self).items()}
+        shapes = {name: x.shape[:-1] for name, x in varying_parameters(self).items()}
         try:
             return checks.broadcast_batches(means=self.means.shape[:-1], **shapes)
         except BadValue as error:
@@ -285,6 +287,26 @@ class RewardFamily(eqx.Module):
             return self.log_density(reward, mean + shift) - self.log_density(reward, mean)
         return self.log_likelihood_ratio(mean, shift, jnp.ones_like(mean), reward - mean)
 
+    def own_sigma(self) -> Real:
+        """Return the size of an arm's own noise, if that is less than the `sigma` assumed."""
+        return self.sigma
+
+    def own_support(self, mean: Array) -> tuple[Real, Real]:
+        """Return an arm's least and greatest reward, if its parameters narrow the `support`.
+
+        Importance sampling moves the arm's mean only inside them. This method and `own_sigma` are
+        also called with every parameter as an array, `[*batch, arms]`.
+        """
+        return self.support
+
+    def derived_fields(self) -> dict[str, Array]:
+        """Optional: return more numbers for each arm, which the methods then read as fields.
+
+        They are computed once, from the `means` and parameters as arrays. A tilt leaves them as
+        they are, and a derivative through them is refused.
+        """
+        return {}
+
     def divergence(self, mean: np.ndarray, other: np.ndarray) -> np.ndarray | None:
         """Return KL(mean, other) in NumPy, for the asymptotic rate, or None if it is unknown."""
         return None
@@ -366,16 +388,27 @@ def _static(value: Any) -> Any:
     return value.item() if is_number else value
 
 
-def varying_fields(bandit: Bandit) -> dict[str, Array]:
+def varying_parameters(bandit: Bandit) -> dict[str, Array]:
     """Return the parameters that can differ by batch entry or arm, `[*batch, arms or 1]`."""
     found = {}
     for field in lookup.parameters_of(type(bandit)):
         value = getattr(bandit, field.name)
         if isinstance(value, PerArm):
             found[field.name] = checks.arm_values(field.name, value, bandit.arms)
-        elif not field.metadata.get("static"):
+        elif value is not None and not field.metadata.get("static"):
             found[field.name] = namespace(value).asarray(value)[..., None]
     return found
+
+
+def varying_fields(bandit: Bandit) -> dict[str, Array]:
+    """Return the `varying_parameters`, and the fields that the family derives from them."""
+    found = varying_parameters(bandit)
+    return found | unchecked(type(bandit), vars(bandit) | found).derived_fields()
+
+
+def by_arm(bandit: Bandit) -> Bandit:
+    """Return a copy whose methods work on all arms at once, as its varying fields are arrays."""
+    return unchecked(type(bandit), vars(bandit) | varying_fields(bandit))
 
 
 def unchecked(kind: type[Bandit], fields: dict[str, Any]) -> Bandit:
@@ -387,8 +420,20 @@ def unchecked(kind: type[Bandit], fields: dict[str, Any]) -> Bandit:
 
 def arm_sigmas(bandit: Bandit) -> Array:
     """Return each arm's sigma, `[*batch, arms or 1]`."""
-    sigma = unchecked(type(bandit), vars(bandit) | varying_fields(bandit)).sigma
+    sigma = by_arm(bandit).sigma
     return namespace(sigma).atleast_1d(sigma)
+
+
+def own_sigmas(bandit: Bandit) -> Array:
+    """Return the size of each arm's own noise, `[*batch, arms or 1]`. A constant arm's is 0."""
+    sigma = by_arm(bandit).own_sigma()
+    return namespace(sigma).atleast_1d(sigma)
+
+
+def is_random(bandit: Bandit) -> Array:
+    """Return a mask of the arms whose reward is not always the same, `[*batch, arms]`."""
+    low, high = by_arm(bandit).own_support(bandit.means)
+    return (bandit.means > low) & (bandit.means < high)
 
 
 def largest_sigma(bandit: Bandit) -> Real:
@@ -438,7 +483,25 @@ def is_valid(bandit: Bandit) -> jax.Array:
     """Return a mask of the batch entries that `check_bandit` would pass, for traced values."""
     (low, high), means = allowed_means(type(bandit)), bandit.means
     valid = (means >= low) & (means <= high) & checks.sigma_in_range(arm_sigmas(bandit))
-    return jnp.all(valid, axis=-1)
+    return jnp.all(valid & _is_in_own_support(bandit), axis=-1)
+
+
+def _is_in_own_support(bandit: Bandit) -> Array:
+    low, high = by_arm(bandit).own_support(bandit.means)
+    # A mean that is computed from a gap may miss a constant arm's value by its rounding.
+    slack = 4 * np.finfo(bandit.means.dtype).eps
+    return (bandit.means >= low - slack) & (bandit.means <= high + slack)
+
+
+def _check_own_supports(bandit: Bandit) -> None:
+    if is_traced(is_inside := _is_in_own_support(bandit)) or is_inside.all():
+        return
+    arrays = np.broadcast_arrays(bandit.means, *by_arm(bandit).own_support(bandit.means))
+    mean, low, high = (array[~is_inside][0] for array in arrays)
+    raise BadValue(
+        f"a {type(bandit).__name__} arm's mean must lie from its low value, {low:g}, to its high "
+        f"value, {high:g}, got {mean:g}; move the mean or those values"
+    )
 
 
 def check_bandit(bandit: object) -> None:
@@ -448,6 +511,7 @@ def check_bandit(bandit: object) -> None:
             f"bandit must be one such as Gaussian(means, sigma), got a {type(bandit).__name__}"
         )
     _check_means(bandit)
+    _check_own_supports(bandit)
     checks.noise_scale(arm_sigmas(bandit).squeeze())
 
 

@@ -29,8 +29,10 @@ from gregret_jax.rewards.base import (
     lender_of,
     unchecked,
 )
+from gregret_jax.rewards.classes import RewardClass
 from gregret_jax.rewards.empirical import Empirical, Samples
 from gregret_jax.rewards.families.gaussian import Gaussian
+from gregret_jax.rewards.families.subgaussian import Subgaussian
 from gregret_jax.rewards.scaled import ScaledFamily, assuming
 
 FAMILIES = {name: built_in(name) for name in FAMILY_NAMES}
@@ -57,7 +59,9 @@ class Family:
             raise BadValue("empirical arms are made from recorded rewards; give those, or a log")
         if isinstance(rewards, Bandit):
             fields = lookup.parameters_of(type(rewards))
-            return cls(type(rewards))._with({x.name: getattr(rewards, x.name) for x in fields})
+            return cls(type(rewards)).with_parameters(
+                {x.name: getattr(rewards, x.name) for x in fields}
+            )
         name, _, text = rewards.partition(":") if isinstance(rewards, str) else ("", "", "")
         kind = lookup.resolve("rewards", name, FAMILIES) if isinstance(rewards, str) else rewards
         if not (inspect.isclass(kind) and issubclass(kind, Bandit)):
@@ -65,7 +69,7 @@ class Family:
         given = lookup.arguments_of(name or kind.__name__, kind, text, {})
         if cls(kind).takes_sigma and isinstance(given.get("sigma"), float):
             raise BadValue(f"got rewards={rewards!r}; give its sigma as a separate sigma=")
-        return cls.of(cls(kind)._with(given).template())
+        return cls.of(cls(kind).with_parameters(given).template())
 
     @classmethod
     def fixed(cls, bandit: Bandit) -> "Family":
@@ -93,7 +97,7 @@ class Family:
             )
         return unchecked(kind, values | {"sigma": sigma})
 
-    def _with(self, values: dict[str, Any]) -> "Family":
+    def with_parameters(self, values: dict[str, Any]) -> "Family":
         """Return the family with these values of its parameters."""
         parameters = dict(self.parameters)
         for name, value in values.items():
@@ -101,11 +105,20 @@ class Family:
                 parameters[name] = StaticPerArm(as_real(name, value.values))
             elif isinstance(value, PerArm):
                 raise BadValue(f"{name} must be one row of per_arm numbers here; loop on its batch")
-            elif not (name == "sigma" and self.takes_sigma):
+            elif not self._leaves_out(name, value):
                 parameters[name] = (
                     checks.single(name, value) if np.ndim(value) else np.asarray(value).item()
                 )
         return Family(self.kind, tuple(parameters.items()))
+
+    def _leaves_out(self, name: str, value: Any) -> bool:
+        """Return whether this value is no part of the family's name.
+
+        A problem holds sigma itself, and a class's parameter at its default is left to the search.
+        """
+        if name == "sigma":
+            return self.takes_sigma
+        return self.has_laws and np.array_equal(value, getattr(self.kind, name, ()))
 
     def __str__(self) -> str:
         if self.samples:
@@ -119,7 +132,24 @@ class Family:
 
     @property
     def takes_sigma(self) -> bool:
-        return issubclass(self.kind, Gaussian)
+        return issubclass(self.kind, Gaussian | Subgaussian)
+
+    @property
+    def has_laws(self) -> bool:
+        """Whether its parameters set each arm's law, which may be a constant."""
+        return issubclass(self.kind, RewardClass)
+
+    @property
+    def is_class(self) -> bool:
+        """Whether it stands for a whole class of rewards, so that a search varies the laws."""
+        return self.has_laws and not self.parameters
+
+    @property
+    def plain(self) -> "Family":
+        """The Gaussian or Bernoulli family for one that `has_laws`, and otherwise itself."""
+        if issubclass(self.kind, RewardClass):
+            return Family(FAMILIES[self.kind.plain_name])
+        return self
 
     @property
     def is_scaled(self) -> bool:
@@ -148,7 +178,12 @@ class Family:
         """Return some bandit of this family, for when the means do not matter."""
         if self.samples:
             return lookup.build(self.kind, self.samples)
-        return self.from_means(np.clip([0.5] * (self.arms or 2), *self.kind.support), 1.0)
+        return self.from_means(self._allowed(np.full(self.arms or 2, 0.5)), 1.0)
+
+    def _allowed(self, means: np.ndarray) -> np.ndarray:
+        """Return the nearest means that the family's arms can have."""
+        arms = unchecked(self.kind, {name: np.asarray(x) for name, x in self.parameters})
+        return np.clip(means, *arms.own_support(means))
 
     def own_sigma(self, largest_mean: Any) -> Real:
         """Return the sigma that policies assume when no mean is above `largest_mean`."""
@@ -163,13 +198,17 @@ class Family:
             return self.template()
         low, high = np.clip(mean_range, *self.kind.support)
         means = np.linspace(low, high, (self.arms or 5) + 2)
-        return self.from_means(means[None, 1:-1], np.unique(sigma))
+        return self.from_means(self._allowed(means[None, 1:-1]), np.unique(sigma))
 
     def from_means(self, means: ArrayLike, sigma: ArrayLike | None) -> Bandit:
         return assuming(lookup.build(self.kind, means, **self._keywords(sigma)), sigma)
 
-    def from_gaps(self, gaps: ArrayLike, sigma: ArrayLike | None, best: ArrayLike) -> Bandit:
-        return assuming(self.kind.from_gaps(gaps, best=best, **self._keywords(sigma)), sigma)
+    def from_gaps(
+        self, gaps: ArrayLike, sigma: ArrayLike | None, best: ArrayLike, **more: Any
+    ) -> Bandit:
+        """Return the bandit with these gaps and best mean, and with any `more` parameters."""
+        keywords = self._keywords(sigma) | more
+        return assuming(self.kind.from_gaps(gaps, best=best, **keywords), sigma)
 
     def restored(self, means: np.ndarray, gaps: np.ndarray, sigma: ArrayLike) -> Bandit:
         """Return the bandit with exactly these stored means and gaps."""
@@ -193,9 +232,9 @@ def family_and_sigma(
     """Return the family and the sigma that policies assume, which is 1 by default if Gaussian."""
     family = Family.of(rewards)
     if family.takes_sigma and isinstance(sigma, PerArm):
-        family, sigma = family._with({"sigma": sigma}), None
+        family, sigma = family.with_parameters({"sigma": sigma}), None
     if family.takes_sigma and "sigma" not in dict(family.parameters):
-        default = rewards.sigma if isinstance(rewards, Gaussian) else 1.0
+        default = rewards.sigma if isinstance(rewards, Bandit) else 1.0
         return family, checks.noise_scale(default if sigma is None else sigma)
     own = family.own_sigma(largest_mean)
     if sigma is not None and np.any(checks.noise_scales(sigma) != own):

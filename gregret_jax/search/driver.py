@@ -1,6 +1,7 @@
 """`worst_case`, and the steps of its `Search`: find an instance, measure it, and add the bounds."""
 
 import concurrent.futures
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
@@ -23,8 +24,9 @@ from gregret_jax.estimation.paired import paired_noise
 from gregret_jax.estimation.play import play
 from gregret_jax.estimation.runs import Runs
 from gregret_jax.estimation.sampler import Sampler
-from gregret_jax.evaluator import EXACT
+from gregret_jax.evaluator import EXACT, Report
 from gregret_jax.exact.evaluator import ROUGH, Computed
+from gregret_jax.exact.regret import computed_report
 from gregret_jax.objectives.base import Loss, objective_of, require_free_at_zero
 from gregret_jax.options import (
     FINAL_RUNS,
@@ -38,7 +40,7 @@ from gregret_jax.policies.base import Policy, check_support, require_single
 from gregret_jax.problem import Problem
 from gregret_jax.rewards import Bandit
 from gregret_jax.rewards.base import require_likelihood
-from gregret_jax.search import bracket, computed, sampled
+from gregret_jax.search import bracket, computed, laws, sampled
 from gregret_jax.search.climb import batched
 from gregret_jax.search.finding import Finding
 from gregret_jax.search.pieces import Pieces
@@ -47,6 +49,8 @@ from gregret_jax.search.result import WorstCase
 _Result = TypeVar("_Result")
 # The usual share of a sampled search's time that goes on finding the instance.
 _FINDING_SHARE = 0.75
+# The usual share of that time which a search over a class spends on its plain family.
+_PLAIN_SHARE = 0.2
 
 
 @long_call("searching")
@@ -126,6 +130,11 @@ class Search:
                 raise BadValue("the exact engine plays no runs; leave out final_runs")
         if options.optimizer is not None:
             batched(options.optimizer)
+        if problem.family.has_laws:
+            if options.engine.lower() in (EXACT, "leap"):
+                cause = f"the {options.engine} engine cannot search {problem.family} rewards"
+                raise BadValue(f'{cause}; use "auto"')
+            checked_horizon(problem.horizon, "scan")
         require_likelihood(problem.family.kind)
         require_free_at_zero(self.g, problem.horizon, problem.gap_range[1])
 
@@ -159,11 +168,15 @@ class Search:
             return in_background(bracket.Proofs)
         return in_background(bracket.proofs_of, self.policy, self.g, self.problem, key)
 
+    @property
+    def _may_compute(self) -> bool:
+        return sampling_engine(self.options.engine) == "auto" and self.options.final_runs is None
+
     def by_formula(
         self, work: Callable[[list[Computed]], _Result], fineness: float = 1
     ) -> _Result | None:
         """Return `work` applied to the policies' formulas, or None if runs must be played."""
-        if sampling_engine(self.options.engine) != "auto" or self.options.final_runs is not None:
+        if not self._may_compute:
             return None
         try:
             return work([Computed(each, self.g, self.problem, fineness) for each in self.policies])
@@ -194,10 +207,28 @@ class Search:
         )
         if found is not None:
             return found
+        if problem.family.has_laws:
+            return self._over_laws(key, progress, is_rough)
         for each in self.policies:
             check_declarations(each, self.problem)
         return sampled.find(
             self._samplers(self.problem.examples), pieces, problem, options, key, progress, is_rough
+        )
+
+    def _over_laws(self, key: jax.Array, progress: Progress | None, is_rough: bool) -> Finding:
+        """Return the costliest instance of a class, starting from that of its plain family."""
+        effort, plain = Effort(progress, 1), dataclasses.replace(self, problem=self.problem.plain)
+        start = plain.find(key, effort.spend(_PLAIN_SHARE), is_rough)
+        samplers = [x.replace(noise="arm") for x in self._samplers(self.problem.examples)]
+        return laws.find(
+            start,
+            samplers,
+            self.pieces,
+            self.problem,
+            self.options,
+            jax.random.fold_in(key, 1),
+            effort.spend(1 - _PLAIN_SHARE),
+            is_rough,
         )
 
     def _samplers(self, bandit: Bandit, is_paired: bool = False) -> list[Sampler]:
@@ -240,6 +271,12 @@ class Search:
         Searches that are measured with one key and `is_paired` meet the same noise.
         """
         options, problem, report = self.options, self.problem, found.report
+        if problem.family.has_laws and self._may_compute:
+            # No formula covers a class, but one may cover the instance that was found.
+            with contextlib.suppress(NotApplicable):
+                instance = found.bandit, self.g, problem.horizon
+                reports = [computed_report(each, *instance) for each in self.policies]
+                report = functools.reduce(Report.less, reports)
         if not report.is_computed:
             runs = options.final_runs or self.accuracy * options.runs
             samplers = self._samplers(found.bandit, is_paired)

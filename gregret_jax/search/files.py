@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from gregret_jax import __version__, naming
+from gregret_jax._support.arrays import PerArm
 from gregret_jax._support.errors import BadValue
 from gregret_jax._support.tracing import digest_of
 from gregret_jax.bounds.certified.certificate import Certificate, Prior
@@ -22,11 +23,14 @@ from gregret_jax.objectives.transforms import TRANSFORMS
 from gregret_jax.policies import POLICIES, Policy, files
 from gregret_jax.records.identity import family_identity, full_name, g_identity
 from gregret_jax.rewards import Family
+from gregret_jax.rewards.classes import law_parameters
 from gregret_jax.rewards.family import FAMILIES
 from gregret_jax.search.climb import History
 
 #: Format 2 adds a rival. A file without one is still written in format 1.
 FORMAT_VERSION, _RIVAL = 2, "against_"
+# The names of the arrays that set each arm's law start with this.
+_LAW = "law_"
 _PLAIN = ("horizon", "regret", "stderr", "final_runs", "engine", "settled", "attained", "dominated")
 _SIDES = ("lower_certificate", "upper_certificate")
 _PROBES = 32
@@ -69,6 +73,7 @@ def save(worst: Any, path: str | os.PathLike) -> None:
         header["against"], theirs = files.policy_contents(worst.against)
         arrays |= {_RIVAL + name: x for name, x in theirs.items()}
     arrays |= {"means": worst.means, "gaps": worst.gaps}
+    arrays |= {_LAW + name: x for name, x in law_parameters(worst.bandit).items()}
     arrays |= {f"history_{name}": x for name, x in vars(worst.history).items()}
     for side in _SIDES:
         proof = getattr(worst, side)
@@ -109,7 +114,8 @@ def fields_in(
         family = Family.of(problem["rewards"] if rewards is None else rewards)
         if str(family).rpartition(".")[2] != problem["rewards"].rpartition(".")[2]:
             raise BadValue(f"{path} is for rewards {problem['rewards']}, got {family}; pass those")
-        bandit = family.restored(means, gaps, problem["sigma"])
+        laws = {x.removeprefix(_LAW): PerArm(y) for x, y in arrays.items() if x.startswith(_LAW)}
+        bandit = family.with_parameters(laws).restored(means, gaps, problem["sigma"])
     saved = header.get("traces", {})
     given = _traces(bandit, header["horizon"], policy=policy, against=against)
     for name in sorted(given.keys() & saved.keys()):

@@ -59,7 +59,7 @@ class Responses:
 
         # On the leap engine, tiny gaps are the slowest to simulate. They are played only if they
         # could be the worst case.
-        work = space.evaluator.work(*space.arrays(instances(self._coarse)))
+        work = space.work(instances(self._coarse))
         is_cheap = work <= max(_COSTLY * work.min(), _NEGLIGIBLE_WORK)
         gaps = self._coarse[max(min(is_cheap.argmax(), len(work) - 3), 0) :]
         while True:

@@ -7,7 +7,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from gregret_jax._support.display import describe_repeats, error_note, estimate_note, with_error
+from gregret_jax._support.display import describe_repeats, error_note, searched_class, with_error
 from gregret_jax.bounds.certified.certificate import TRIVIAL_METHODS, Certificate
 from gregret_jax.bounds.record import Bound, Kind, shown, source_of_tightest, tightest
 from gregret_jax.evaluator import EXACT
@@ -19,6 +19,7 @@ from gregret_jax.records.identity import family_identity, g_identity, label_of, 
 from gregret_jax.records.tabular import Tabular
 from gregret_jax.rewards import Bandit, Family, Rewards
 from gregret_jax.rewards.base import largest_sigma
+from gregret_jax.rewards.classes import laws_in_words
 from gregret_jax.search import files
 from gregret_jax.search.climb import History
 
@@ -36,7 +37,7 @@ class WorstCase(Tabular):
     Attributes:
         policy, g, horizon: the problem that was searched.
         against: the rival, or None. With one, `regret` is the policy's less the rival's.
-        bandit: the instance. Simulating it again gives the same regret within `stderr`.
+        bandit: the instance, with each arm's law. Simulating it gives the regret within `stderr`.
         regret, stderr: from `final_runs` runs that had no part in choosing the instance. If the
             regret was computed, there are none, and `stderr` is the numerical error.
         engine: the engine that played those runs, or "exact".
@@ -133,7 +134,16 @@ class WorstCase(Tabular):
             **{name: getattr(self, name) for name in (*VERDICTS, "engine")},
             **{"notes": " ".join(self.notes), "means": self.means, "gaps": self.gaps},
         }
-        return [record]
+        return [record | laws_record(self.bandit)]
+
+    @property
+    def _class(self) -> str:
+        return searched_class(self._problem())
+
+    def _instance_lines(self) -> dict[str, str]:
+        """Return the gaps, the means and any laws of the instance, as text."""
+        lines = {"gaps": describe_repeats(self.gaps), "means": describe_repeats(self.means)}
+        return lines | laws_record(self.bandit)
 
     @property
     def means(self) -> np.ndarray:
@@ -166,17 +176,17 @@ class WorstCase(Tabular):
     def _conclusions(self) -> list[str]:
         """Return sentences on what is now known of the worst case."""
         upper, lower = self.upper_certificate, self.lower_certificate
-        if upper is None and lower is None:
-            return [estimate_note([self.engine])]
         how = "computed" if self.engine == EXACT else "measured"
         found = f"{with_error(self.regret, self.stderr)} ({how})"
-        lines = [f"The worst case is at least {found}."]
+        lines = [f"The worst case over {self._class} is at least {found}."]
         if upper and upper.is_trivial:
             lines.append(
                 f"Its only upper bound is the trivial one, T max g = {shown(upper.value)}."
             )
         elif upper:
-            lines = [f"The worst case lies between {found} and {_proved(upper)}."]
+            lines = [
+                f"The worst case over {self._class} lies between {found} and {_proved(upper)}."
+            ]
         if lower is not None:
             lines.append(f"No policy can do better than {_proved(lower)}.")
         return [
@@ -193,8 +203,7 @@ class WorstCase(Tabular):
         uncertified = map(self._bound, sides if self._can_be_bounded else [])
         lines = [
             f"worst-case {self._quantity}{over}, estimated from below: {found}",
-            f"gaps: {describe_repeats(self.gaps)}",
-            f"means: {describe_repeats(self.means)}",
+            *(f"{name}: {text}" for name, text in self._instance_lines().items()),
             *(f"{name}: {value} ({source})" for name, value, source in uncertified),
         ]
         return "\n".join([*lines, *self._conclusions(), *self.notes])
@@ -222,7 +231,7 @@ class WorstCase(Tabular):
         )
 
     def _table(self) -> tuple:
-        instance = f"Gaps: {describe_repeats(self.gaps)}. Means: {describe_repeats(self.means)}."
+        instance = " ".join(f"{name.title()}: {x}." for name, x in self._instance_lines().items())
         notes = (instance, *self._conclusions(), *self.notes)
         return ["", self._quantity, "source"], self._rows(), notes
 
@@ -238,8 +247,17 @@ def problem_record(g: Loss, bandit: Bandit, horizon: int) -> dict[str, Any]:
 def extent_of(g: Loss, of: Problem | Bandit) -> dict[str, Any]:
     """Return what identifies a problem beyond its labels: its ranges, and digests of its code."""
     family = of.family if isinstance(of, Problem) else Family.of(of)
-    extent = {"identities": {"g": g_identity(g), "rewards": family_identity(family)}}
-    return extent | (range_labels(vars(of)) if isinstance(of, Problem) else {})
+    extent: dict[str, Any] = {
+        "identities": {"g": g_identity(g), "rewards": family_identity(family)}
+    }
+    if isinstance(of, Problem):
+        extent |= {"rewards": str(family), **range_labels(vars(of))}
+    return extent
+
+
+def laws_record(bandit: Bandit) -> dict[str, str]:
+    """Return the column that gives each arm's law in words, if the arms have their own."""
+    return {"laws": words} if (words := laws_in_words(bandit)) else {}
 
 
 def paired_records(results: dict[str, Any]) -> list[dict[str, Any]]:

@@ -1,5 +1,7 @@
 """The search by runs: find starts, climb, race the ends, and confirm the winner as a peak."""
 
+from collections.abc import Callable
+
 import jax
 import numpy as np
 
@@ -77,7 +79,13 @@ def find(
         winner = scanned(space, winner, runs, is_last=False)
     doubt: str | None = "that step was skipped"
     if not is_rough:
-        winner, doubt = _confirmed(space, responses, winner, runners_up, options)
+        winner, doubt = confirmed(
+            space,
+            lambda x: [*neighbours(space, x), *responses.moved(x)],
+            winner,
+            runners_up,
+            options,
+        )
         winner = scanned(space, winner, runs, is_last=True) if scans else winner
     costs = space.evaluator.estimate(*space.arrays([winner]), runs)
     rough = Report(costs.regret[0], costs.stderr[0], costs.pulls[0], str(samplers[0].engine))
@@ -144,9 +152,9 @@ def _is_like(responses: Responses, first: Candidate, second: Candidate) -> bool:
     return is_placed_alike and not responses.are_apart(*np.array([first.gaps, second.gaps])).any()
 
 
-def _confirmed(
+def confirmed(
     space: Space,
-    responses: Responses,
+    rivals_of: Callable[[Candidate], list[Candidate]],
     winner: Candidate,
     runners_up: list[Candidate],
     options: SearchOptions,
@@ -154,8 +162,7 @@ def _confirmed(
     """Return the winner after any moves to a costlier rival, and any doubt that it is a peak."""
     runs, earlier = options.runs, [winner, *runners_up]
     for moves_left in range(0 if options.only_climbs else _MOVES, -1, -1):
-        rivals = [*_neighbours(space, winner), *responses.moved(winner), *earlier]
-        rivals = [instance for instance in rivals if instance != winner]
+        rivals = [instance for instance in rivals_of(winner) + earlier if instance != winner]
         tolerance, margin = _TOLERANCE * np.array([_CLOSE, _GAIN] if moves_left else [1, 1])
         rules = Rules(tolerance, max(runs // 2, 64), _SETTLING * runs, margin, caution=2)
         (leader, *_), doubt = space.race([winner, *rivals], rules, rivals)
@@ -165,7 +172,7 @@ def _confirmed(
     return winner, BEATEN
 
 
-def _neighbours(space: Space, winner: Candidate) -> list[Candidate]:
+def neighbours(space: Space, winner: Candidate, steps: tuple = _GAP_STEPS) -> list[Candidate]:
     """Return instances nearby: with all gaps scaled, or those of one level, or all means moved."""
     gaps = np.array(winner.gaps)
     levels, sizes = np.unique(gaps, return_counts=True)
@@ -173,7 +180,7 @@ def _neighbours(space: Space, winner: Candidate) -> list[Candidate]:
     scaled = [
         winner.with_gaps(np.sort(space.pieces.scaled(gaps, np.where(mask, factor, 1.0))))
         for mask in masks
-        for step in _GAP_STEPS
+        for step in steps
         for factor in (1 / step, step)
     ]
     return scaled + space.shifted(winner, _HEIGHT_STEP)

@@ -22,7 +22,7 @@ _ERROR, _MOST_ROUNDS = 0.005, 150_000
 
 def scanned(space: Space, centre: Candidate, runs: int, is_last: bool) -> Candidate:
     """Return the costliest instance whose gaps are a multiple of `centre`'s."""
-    work = space.evaluator.work(*space.arrays([centre]))[0]
+    work = space.work([centre])[0]
     played = _FEWEST_RUNS * runs
     most = max(
         runs * min(_MOST_RUNS_LAST if is_last else _MOST_RUNS_FIRST, _MOST_ROUNDS / work), played

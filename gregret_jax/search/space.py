@@ -12,6 +12,7 @@ from gregret_jax.objectives.periods import Periods
 from gregret_jax.objectives.survey import evaluate
 from gregret_jax.problem import Problem
 from gregret_jax.rewards import Bandit
+from gregret_jax.rewards.classes import Law
 from gregret_jax.search.pieces import Pieces
 
 # Gradients are taken at least this share away from the ends of the means' range, since none exists
@@ -30,6 +31,8 @@ class Candidate:
     height: float = 1.0
     #: Whether the arms are listed in reverse, for a policy that may favour the first.
     best_last: bool = False
+    #: In a search over a class of rewards, the best arm's law and the worse arms' law.
+    laws: tuple[Law, Law] | None = None
 
     def with_gaps(self, gaps: Sequence[float] | np.ndarray) -> Self:
         return dataclasses.replace(self, gaps=tuple(map(float, gaps)))
@@ -90,6 +93,10 @@ class Space:
             if self.periods
             else evaluate(self.pieces.g, gaps)[..., None, :]
         )
+
+    def work(self, instances: Sequence[Candidate]) -> np.ndarray:
+        """Return the rough time of one run on each instance, in rounds of the scan."""
+        return self.evaluator.work(*self.arrays(instances))
 
     def costs(
         self, instances: Sequence[Candidate], runs: int = 0, wanted: np.ndarray | bool = True

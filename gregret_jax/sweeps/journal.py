@@ -46,7 +46,7 @@ class Journal:
     def play(self, asked: RunRequest, progress: Callable[[float], None] | None = None) -> Runs:
         """Return the runs that were asked for, from the journal if they were played before."""
         inputs = [each.inputs() for each in asked.recordings]
-        given = jax.random.key_data(asked.key), asked.bandit.means, asked.bandit.gaps, inputs
+        given = jax.random.key_data(asked.key), asked.bandit, inputs
         arrays = (np.asarray(x).tobytes() for x in jax.tree.leaves(given))
         # Tell a rival's calls from the policy's, since they have the same keys and instances.
         is_rival = asked.policy is not self._policy

@@ -173,6 +173,7 @@ def _plan_searches(
         exact = engine_of_each(study.engine, request._replace(timed=timed))[1][0]
         screened = screening_engine(study.engine, request)[1][0]
         screening = _SCREENING_RUNS * study.runs * (1 if problem.family.kind.normal_rewards else 2)
+        screening *= 3 if problem.family.is_class else 1
         # Control variates usually save about two thirds of the final runs.
         usual = min(
             FINAL_RUNS * study.runs / 3, 2 * affordable_runs(FINAL_RUNS * study.runs, exact)

@@ -30,6 +30,8 @@ _ORIGIN = ("engine", "device", "versions")
 # Pull counts are left out past this many, 2 GB as floats, unless they are asked for.
 _MOST_COUNTS = 250_000_000
 _REGRETS_AT_ONCE = 1_000_000
+# The parameters that a search over each class of rewards stores for every arm.
+_LAW_PARAMETERS = {"subgaussian": ("scale", "chance"), "bounded": ("low", "high")}
 _OF_A_SIMULATION = (
     *("pulls", "scores", "weights", "weighted_pulls", "weighted_scores"),
     *("terms", "sectioned", "swap_rarity", "midway_loss", "one_run"),
@@ -207,6 +209,8 @@ def _with_searches(data: xr.Dataset, read: Callable) -> xr.Dataset:
         (("means", "gaps"), np.nan, "arm"),
         (("climb",), np.nan, "step", "start"),
     ]
+    if names := _LAW_PARAMETERS.get(data.attrs["rewards"].partition(":")[0]):
+        groups += [(("laws",), ""), (names, np.nan, "arm")]
     for group in groups:
         grid.declare(*group)
     for place, pieces in read(sum((group[0] for group in groups), ())):

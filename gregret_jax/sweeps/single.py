@@ -47,6 +47,7 @@ def save_runs(
         seed,
         engine,
         kind="simulate",
+        rewards=Family.of(bandit),
         instances=[instance],
         runs=len(played.pulls),
     )
@@ -66,6 +67,7 @@ def save_search(store: Store, worst: WorstCase, search: Search, seed: int) -> No
         seed,
         options.engine,
         kind="search",
+        rewards=problem.family,
         arms=[problem.arms],
         runs=options.runs,
         search=options,
@@ -90,7 +92,6 @@ def _study(
         spec="",
         policies=[Named(naming.label(policy), policy)],
         transforms=[Named(*item) for item in {naming.describe(g): g for g in transforms}.items()],
-        rewards=Family.of(bandit),
         sigmas=[float(largest_sigma(bandit))],
         horizons=[horizon],
         seed=seed,

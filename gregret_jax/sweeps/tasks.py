@@ -20,9 +20,10 @@ from gregret_jax.policies import Policy
 from gregret_jax.policies.fields import stacked
 from gregret_jax.problem import Problem
 from gregret_jax.rewards import Bandit, Family
+from gregret_jax.rewards.classes import law_parameters
 from gregret_jax.rewards.priors import InstancePrior
 from gregret_jax.search.driver import Search
-from gregret_jax.search.result import CERTIFICATE_FLAGS, NUMBERS, VERDICTS, WorstCase
+from gregret_jax.search.result import CERTIFICATE_FLAGS, NUMBERS, VERDICTS, WorstCase, laws_record
 from gregret_jax.sweeps.netcdf import Contents, encode_part
 from gregret_jax.sweeps.study import Cell, Instance, Study
 
@@ -210,13 +211,14 @@ class SearchTask:
                 name: record[name]
                 for name in (*NUMBERS, *VERDICTS, *CERTIFICATE_FLAGS, "notes", "certified_by")
             },
+            **laws_record(worst.bandit),
             "policy": naming.describe(worst.policy),
             "g": naming.describe(worst.g),
             **{name: getattr(self.cells[0], name) for name in ("sigma", "horizon", "seed")},
         }
         variables: dict[str, Any] = {name: ("cell", [value]) for name, value in scalars.items()}
-        variables["means"] = (("cell", "arm"), [worst.means])
-        variables["gaps"] = (("cell", "arm"), [worst.gaps])
+        by_arm = {"means": worst.means, "gaps": worst.gaps, **law_parameters(worst.bandit)}
+        variables |= {name: (("cell", "arm"), [x]) for name, x in by_arm.items()}
         variables["climb"] = (("cell", "step", "start"), [worst.history.regret])
         contents = Contents([self.cells[0].id], 0, worst.final_runs)
         return encode_part(

@@ -10,7 +10,7 @@ from scipy import special
 
 from gregret_jax import naming
 from gregret_jax._support import checks
-from gregret_jax._support.display import with_error, worst_instances
+from gregret_jax._support.display import searched_class, with_error, worst_instances
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax._support.markup import Shown
 from gregret_jax._support.settings import long_call
@@ -36,7 +36,7 @@ from gregret_jax.rewards.base import check_bandit
 from gregret_jax.rewards.priors import DrawBandit, InstancePrior, instances_of
 from gregret_jax.search.bracket import Proofs
 from gregret_jax.search.driver import Search, is_exact, sampling_engine
-from gregret_jax.search.result import extent_of, problem_record
+from gregret_jax.search.result import extent_of, laws_record, problem_record
 
 _RUNS_ON_ONE_BANDIT = 4096
 # The chance of ranking apart any two policies that are in truth equal.
@@ -97,11 +97,12 @@ class Ranking(list[Standing], Tabular):
             ]
             for each in self
         ]
+        notes = [f"{each.label}: {note}" for each in self for note in each.notes]
         if "settled" in self[0]._context:
             heading, cells = worst_instances(self._records())
             headings.append(f"worst {heading}")
             rows = [[*row, cell] for row, cell in zip(rows, cells, strict=True)]
-        notes = [f"{each.label}: {note}" for each in self for note in each.notes]
+            notes.append(f"Each is the worst case over {searched_class(self[0]._context)}.")
         return headings, rows, [TIE_NOTE, *notes] if any(each.tied for each in self) else notes
 
     __str__ = Shown._text
@@ -169,7 +170,7 @@ def _at_worst_cases(
         found = search.find(search_key, effort.spend(0.5))
         found = search.measured(found, final_key, effort.spend(0.5), is_paired=True)
         worst = search.concluded(found, Proofs())
-        flags = {"settled": worst.settled, "attained": worst.attained}
+        flags = {"settled": worst.settled, "attained": worst.attained, **laws_record(worst.bandit)}
         entries.append(
             _Entry(label, policy, found.bandit, found.report, worst.notes, context | flags)
         )

@@ -69,17 +69,12 @@ class InstancePool:
             gaps = gap * (np.arange(problem.arms) > 0)
             self._add(problem.bandit(gaps, problem.best_mean(gap, 0.5)))
 
-    def _instances(self, members: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
-        """Return the gaps and the best mean of these members of the pool."""
-        gaps, best = [x.gaps for x in self._pool], [x.means.max() for x in self._pool]
-        return np.array(gaps)[members], np.array(best)[members]
-
-    def _bandit(self, members: Any) -> Bandit:
-        return self._problem.bandit(*self._instances(members))
+    def _bandits(self, members: Any) -> list[Bandit]:
+        return [self._pool[i] for i in np.arange(len(self._pool))[members]]
 
     def mean_regrets(self, policies: list[Policy], members: Any, runs: int) -> np.ndarray:
         """Return the regrets `[policies, members]`, from runs on which the policies share noise."""
-        return self._paired.means(policies, self._bandit(members), runs)
+        return self._paired.means(policies, self._bandits(members), runs)
 
     def _heat(
         self, samples: np.ndarray, policy: Policy, members: np.ndarray, places: tuple, runs: int
@@ -87,7 +82,7 @@ class InstancePool:
         """Return `samples` extended to `runs` runs: fresh at `places`, and NaN elsewhere."""
         free = self._paired.free_runs(samples[..., :0].sum(axis=-1)[places].size)
         fresh = self._paired.samples(
-            policy, self._bandit(members), max(runs - samples.shape[-1], free, 2)
+            policy, self._bandits(members), max(runs - samples.shape[-1], free, 2)
         )
         heat = np.full((*samples.shape[:-1], fresh.shape[-1]), np.nan)
         heat[places] = fresh
@@ -100,7 +95,8 @@ class InstancePool:
         most `most` times `runs`, while it could win, on the instances that could be its worst.
         """
         settings, members, report = np.arange(count), np.array(self._active), self._effort.spend()
-        worst_cases, batch, pool = [], batch_of(settings), self._instances()
+        worst_cases, batch = [], batch_of(settings)
+        pool = np.array([x.gaps for x in self._pool]), np.array([x.means.max() for x in self._pool])
         fineness = 1 if most > _CHECK_RUNS else ROUGH
         for number in range(count):
             search = self._search.of(entry_of(batch, (count, 1), number))

@@ -81,7 +81,7 @@ class Training(Tabular):
         heading, instances = worst_instances(self._records())
         found = (with_error(x.regret, x.stderr) for x in (self.worst, self.default))
         rows = zip(("trained", "as given"), found, instances, strict=True)
-        return ["", "worst case", heading], list(rows), self.notes
+        return ["", f"worst case over {self.worst._class}", heading], list(rows), self.notes
 
 
 @long_call("training")

@@ -92,9 +92,10 @@ class Tuning(Tabular):
             rows.append([name, setting, with_error(worst.regret, worst.stderr)])
         if not isinstance(self.worst, WorstCase):
             return ["", "setting", "value"], rows, self.notes
+        over = f"Each is the worst case over {self.worst._class}."
         heading, instances = worst_instances(self._records())
         rows = [[*row, instance] for row, instance in zip(rows, instances, strict=True)]
-        return ["", "setting", "worst case", heading], rows, self.notes
+        return ["", "setting", "worst case", heading], rows, (*self.notes, over)
 
 
 @long_call("tuning")

@@ -11,7 +11,7 @@ from reference import assert_mean_is, exact_bernoulli_pulls
 from scipy import stats
 
 import gregret_jax as gr
-from gregret_jax.bounds.certified import bernoulli_upper, gaussian_upper, gaussian_walk
+from gregret_jax.bounds.certified import bernoulli_upper, bonus_upper, gaussian_walk
 from gregret_jax.bounds.certified.confidence import lower_limit
 from gregret_jax.policies import POLICIES
 
@@ -112,7 +112,7 @@ def test_a_bound_that_is_all_but_attained_is_not_undercut(key):
 def test_levels_are_rounded_to_the_safe_side():
     counts, wanted = np.arange(1.0, 301), np.linspace(-0.5, 3, 50)
     walk = counts, moss_bonuses(counts)
-    rounded = gaussian_upper._rounded_down(gaussian_walk.times_above, *walk, unit=0.1)
+    rounded = bonus_upper._rounded_down(gaussian_walk.times_above, *walk, unit=0.1)
     assert (rounded(wanted) >= gaussian_walk.times_above(*walk, wanted)).all()
 
 

@@ -108,7 +108,7 @@ def test_results_display_as_tables(key, searches):
     worst = dataclasses.replace(searches[0], notes=("<b>note</b>",))
     assert "&lt;b&gt;note" in worst._repr_html_()
     assert "with no simulation" in worst._repr_html_()
-    assert "9 fresh runs" in dataclasses.replace(worst, final_runs=9)._repr_html_()
+    assert "9 fresh runs" in dataclasses.replace(worst, final_runs=9, engine="scan")._repr_html_()
     runs = played(gr.MOSS(), key)
     assert runs._repr_html_().count("<tr>") == 1 + BANDIT.arms
     assert "And 10 more" in runs.estimate(gr.Power(np.arange(30)))._repr_html_()

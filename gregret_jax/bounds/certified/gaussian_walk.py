@@ -38,7 +38,8 @@ def whole_counts(most: int, ratio: float) -> np.ndarray:
     return np.unique(np.append(np.round(points), most))
 
 
-def _thinned(counts: np.ndarray, ratio: float) -> np.ndarray:
+def thinned(counts: np.ndarray, ratio: float) -> np.ndarray:
+    """Return the places of the first and last counts, and of others that grow by about `ratio`."""
     return np.unique(np.searchsorted(counts, whole_counts(int(counts[-1]), ratio)))
 
 
@@ -53,7 +54,7 @@ def _each_above(counts: np.ndarray, bonuses: np.ndarray, levels: np.ndarray) -> 
 
 def times_above(counts: np.ndarray, bonuses: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """Bound the expected number of counts at which the index is at or above each level."""
-    chosen = _thinned(counts, CHECK_RATIO)
+    chosen = thinned(counts, CHECK_RATIO)
     counts = counts[chosen]
     return np.diff(counts, append=counts[-1] + 1) @ _each_above(counts, bonuses[chosen], levels)
 
@@ -65,7 +66,7 @@ def stays_above(
 
     The index is checked only at counts that grow by `ratio`, which can only raise the result.
     """
-    chosen = _thinned(counts, ratio)
+    chosen = thinned(counts, ratio)
     counts, bonuses = counts[chosen], bonuses[chosen]
     roots, spans = np.sqrt(counts), np.diff(counts, prepend=0, append=counts[-1] + 1)
     is_followed = (bonuses * roots).max() <= _DEEPEST_CHECKED
@@ -172,7 +173,7 @@ def _chords(
         worst = int(inner[errors.argmax()])
         return split(left, worst) + split(worst, right)
 
-    seeds = np.union1d(np.arange(min(stepwise, len(counts))), _thinned(counts, _LONGEST_CHORD))
+    seeds = np.union1d(np.arange(min(stepwise, len(counts))), thinned(counts, _LONGEST_CHORD))
     seeds = np.union1d(seeds, np.searchsorted(counts, stops))
     corners = np.array([0, *(x for i in range(len(seeds) - 1) for x in split(*seeds[i : i + 2]))])
     nodes, line = counts[corners], barrier[corners]

@@ -47,8 +47,9 @@ def certified_lower(
     """Return a proved lower bound on the worst case of every policy with bandit feedback.
 
     The certificate also holds the prior that proves the bound. It needs Gaussian or Bernoulli arms,
-    and raises `bounds.NotApplicable` for others. `key` and `confidence` matter only where
-    simulations take part. The other arguments are as in `worst_case`.
+    or a class that contains them, and raises `bounds.NotApplicable` for others. `key` and
+    `confidence` matter only where simulations take part. The other arguments are as in
+    `worst_case`.
     """
     problem = Problem.checked(arms, checked_horizon(horizon), sigma, rewards, gap_range, mean_range)
     return lower_certificate(g, problem, key, confidence)
@@ -57,6 +58,8 @@ def certified_lower(
 @usual_settings()
 def lower_certificate(g: Loss, problem: Problem, key: jax.Array, confidence: float) -> Certificate:
     objective = objective_of(g)
+    # A class contains its plain family, so that family's bound holds for it.
+    problem = problem.plain if problem.family.is_class else problem
     if (g := objective.additive_g) is None:  # type: ignore[assignment]
         return _on_envelopes(objective, problem, key, confidence)
     sampled = _clear_of_jumps(g, surveyed(g, problem, key, confidence))

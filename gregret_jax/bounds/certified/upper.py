@@ -10,6 +10,7 @@ from gregret_jax._support.settings import long_call, usual_settings
 from gregret_jax.bounds.catalogue import verdicts_on
 from gregret_jax.bounds.certified import hypotheses
 from gregret_jax.bounds.certified.bernoulli_upper import bernoulli_bound
+from gregret_jax.bounds.certified.bonus_upper import any_bonus_bound, monotone_bonus_bound
 from gregret_jax.bounds.certified.certificate import (
     ALLOWANCE,
     ON_THE_LARGEST,
@@ -17,7 +18,6 @@ from gregret_jax.bounds.certified.certificate import (
     Certificate,
     surveyed,
 )
-from gregret_jax.bounds.certified.gaussian_upper import any_bonus_bound, gaussian_bound
 from gregret_jax.bounds.certified.two_arms import two_arm_bound
 from gregret_jax.engines.choice import checked_horizon
 from gregret_jax.objectives.base import Loss, objective_of, require_free_at_zero
@@ -31,6 +31,7 @@ from gregret_jax.rewards import Rewards
 from gregret_jax.rewards.base import is_subgaussian
 
 _BY_PRICE = "Lagrangian bound over all instances"
+_OVER_THE_CLASS = "Lagrangian bound over all subgaussian noise"
 _BY_LIKELIHOOD = "confidence bounds on a grid of gaps, extended by change of measure"
 _BY_ROUND = "the sum over the rounds of max g_t"
 
@@ -51,7 +52,7 @@ def certified_upper(
 ) -> Certificate:
     """Return a proved upper bound on the policy's expected g-regret, over all instances.
 
-    It is computed for any bonus on Gaussian arms, a monotone one on Bernoulli arms, and any
+    It is computed for any bonus on subgaussian arms, a monotone index on Bernoulli arms, and any
     shift-invariant policy on two Gaussian arms. Otherwise it is the best theorem, and its `notes`
     say why. `key` and `confidence` matter only where simulations take part. The rest is as in
     `worst_case`.
@@ -95,7 +96,7 @@ def _sharper(
     """
     family = problem.family
     if not is_subgaussian(family.kind):
-        raise NotApplicable("it needs Gaussian or Bernoulli arms")
+        raise NotApplicable("it needs subgaussian arms")
     law = hypotheses.reward_law(problem)
     for record in verdicts_on(policy, g, problem):
         if record.kind == "minimax_upper" and record.value is not None:
@@ -103,21 +104,22 @@ def _sharper(
     if problem.horizon <= problem.arms:
         return
     is_normal, margin = family.kind.normal_rewards, 1 + ALLOWANCE
-    if not (is_normal or family.is_bernoulli):
-        raise NotApplicable("it needs Gaussian or Bernoulli arms")
     has_index = (
         isinstance(policy, BonusPolicy) and plays_as(policy, BonusPolicy) and is_symmetric(policy)
     )
-    adds_bonus = has_index and is_normal and adds_its_bonus(policy, problem.arms, family)
-    if (
-        isinstance(policy, BonusPolicy)
-        and policy.monotone_bonus
-        and (adds_bonus if is_normal else has_index)
-    ):
-        conditions = law + hypotheses.monotone_bonus(policy, problem)
-        value = (gaussian_bound if is_normal else bernoulli_bound)(policy, sampled, problem)
-        yield Certificate(margin * value, _BY_PRICE, conditions=conditions)
-        return
+    adds_bonus = has_index and adds_its_bonus(policy, problem.arms, family)
+    method = _BY_PRICE if is_normal else _OVER_THE_CLASS
+    if isinstance(policy, BonusPolicy) and policy.monotone_bonus and has_index:
+        if family.is_bernoulli:
+            conditions = law + hypotheses.monotone_bonus(policy, problem)
+            value = bernoulli_bound(policy, sampled, problem)
+            yield Certificate(margin * value, _BY_PRICE, conditions=conditions)
+            return
+        if adds_bonus:
+            conditions = law + hypotheses.monotone_bonus(policy, problem)
+            value = monotone_bonus_bound(policy, sampled, problem)
+            yield Certificate(margin * value, method, conditions=conditions)
+            return
     is_pair = is_normal and problem.arms == 2 and policy.shift_invariant
     if is_pair:
         try:
@@ -130,9 +132,9 @@ def _sharper(
                 raise
     if isinstance(policy, BonusPolicy) and adds_bonus:
         value = any_bonus_bound(policy, sampled, problem)
-        yield Certificate(margin * value, _BY_PRICE, conditions=law)
+        yield Certificate(margin * value, method, conditions=law)
     elif not is_pair:
         raise NotApplicable(
-            "it needs a bonus on Gaussian arms, a monotone one on Bernoulli arms, or two Gaussian "
-            "arms and shift invariance"
+            "it needs an index that is the mean plus a bonus, a monotone one on Bernoulli arms, or "
+            "two Gaussian arms and shift invariance"
         )

@@ -7,7 +7,7 @@ from gregret_jax._support.errors import NotApplicable
 from gregret_jax.bounds.conditions import needs, only_where
 from gregret_jax.bounds.theorems.common import instance_losses
 from gregret_jax.objectives.transforms import G, Identity
-from gregret_jax.rewards.base import Bandit, check_bandit, unchecked, varying_fields
+from gregret_jax.rewards.base import Bandit, by_arm, check_bandit
 
 
 def asymptotic_rate(bandit: Bandit, g: G) -> Values:
@@ -24,8 +24,7 @@ def asymptotic_rate(bandit: Bandit, g: G) -> Values:
     # scale it down.
     tiny = (gaps > 0) & (gaps < 1e-9 * abs(best))
     means = np.where(tiny, best - 1e-9 * abs(best), means)
-    arms = unchecked(type(bandit), vars(bandit) | varying_fields(bandit))
-    if (divergence := arms.divergence(means, best)) is None:
+    if (divergence := by_arm(bandit).divergence(means, best)) is None:
         raise NotApplicable(f"needs {type(bandit).__name__}.divergence")
     rates = values / np.where(gaps > 0, divergence, 1.0)
     return only_where((rates * ((best - means) / np.where(gaps > 0, gaps, 1.0)) ** 2).sum(axis=-1))

@@ -13,15 +13,21 @@ from gregret_jax.rewards.bernoulli_kl import kl, kl_upper
 from gregret_jax.rewards.binomial import binomial
 
 
+def log_ratio_of_wins(chance: Any, shift: Any, count: Any, residual: Any) -> jax.Array:
+    """Return the `log_likelihood_ratio` of rewards that are 1 with this chance, and otherwise 0."""
+    wins = residual + count * chance
+    # Avoid 0 / 0 at a chance of 0 or 1. Such an arm is never tilted, so any value will do.
+    chance = jnp.where((chance > 0) & (chance < 1), chance, 0.5)
+    return wins * jnp.log1p(shift / chance) + (count - wins) * jnp.log1p(-shift / (1 - chance))
+
+
 class Bernoulli(RewardFamily):
     """Arms that pay 1 with probability `means`, `[*batch, arms]`, and otherwise 0."""
 
     family_name = "bernoulli"
 
     def draw_noise(self, key: jax.Array) -> jax.Array:
-        # Uniform on [0, 1), in steps of 2^-31 near 0 so that small means are not rounded up.
-        steps = (generator.words_of(key)[0] >> 1).astype(jnp.int32).astype(jnp.float32)
-        return jnp.minimum(steps * 2.0**-31, 1 - 2.0**-24)
+        return generator.uniform_for_a_coin(generator.words_of(key)[0])
 
     def reward_from(self, noise: jax.Array, mean: jax.Array) -> jax.Array:
         return noise < mean
@@ -32,11 +38,7 @@ class Bernoulli(RewardFamily):
     def log_likelihood_ratio(
         self, mean: jax.Array, shift: jax.Array, count: jax.Array, residual: jax.Array
     ) -> jax.Array:
-        wins = residual + count * mean
-        # Avoid 0 / 0 at a mean of 0 or 1. The value does not matter, since no derivative is allowed
-        # there.
-        mean = jnp.where((mean > 0) & (mean < 1), mean, 0.5)
-        return wins * jnp.log1p(shift / mean) + (count - wins) * jnp.log1p(-shift / (1 - mean))
+        return log_ratio_of_wins(mean, shift, count, residual)
 
     def assumed_divergence(self, mean: jax.Array, other: jax.Array) -> jax.Array:
         return kl(jnp.clip(mean, 0, 1), jnp.clip(other, 0, 1))

@@ -1,4 +1,4 @@
-"""The Lagrangian bound of `price.py` for a bonus policy on Gaussian arms.
+"""The Lagrangian bound of `price.py` for a bonus policy on Gaussian or any subgaussian arms.
 
 Values of an index, called levels, are in units of sigma.
 """
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gregret_jax.bounds.certified import gaussian_walk
+from gregret_jax.bounds.certified import gaussian_walk, subgaussian_walk
 from gregret_jax.bounds.certified.cells import cells_of
 from gregret_jax.bounds.certified.indices import blocks_of, bonus_ranges, finite_index
 from gregret_jax.bounds.certified.price import Account, bound_at, good_price
@@ -50,7 +50,7 @@ class _Table(NamedTuple):
     reached: np.ndarray
 
 
-def gaussian_bound(policy: BonusPolicy, sampled: Survey, problem: Problem) -> float:
+def monotone_bonus_bound(policy: BonusPolicy, sampled: Survey, problem: Problem) -> float:
     """Return an upper bound on the worst case of a policy with a monotone bonus."""
     index = finite_index(policy, problem)
     is_steady = ignores_t(policy, setting_of(policy, problem))
@@ -62,9 +62,7 @@ def gaussian_bound(policy: BonusPolicy, sampled: Survey, problem: Problem) -> fl
     found = _by_run(sampled, problem, table.counts, *_lifted(table))
     if is_steady:
         return found
-    by_round = _by_round(
-        _table(index, problem, blocks_of(problem, _BLOCKS_BY_ROUND)), _unit(problem)
-    )
+    by_round = _by_round(_table(index, problem, blocks_of(problem, _BLOCKS_BY_ROUND)), problem)
     coarse, fine = _accounts(sampled, problem, *by_round)
     return min(found, bound_at(fine, good_price(coarse)))
 
@@ -83,7 +81,7 @@ def _table(index: Callable, problem: Problem, blocks: list[tuple[int, int]]) -> 
 def any_bonus_bound(policy: BonusPolicy, sampled: Survey, problem: Problem) -> float:
     """Return an upper bound on the worst case that does not need the bonus to be monotone.
 
-    It is looser than `gaussian_bound` if the bonus depends on the round.
+    It is looser than `monotone_bonus_bound` if the bonus depends on the round.
     """
     counts = gaussian_walk.whole_counts(problem.horizon - problem.arms, _COUNT_RATIO)
     least, most = bonus_ranges(policy, problem, counts) / problem.sigma
@@ -108,6 +106,23 @@ def _by_run(
     sampled: Survey, problem: Problem, counts: np.ndarray, least: np.ndarray, most: np.ndarray
 ) -> float:
     """Return the bound that prices every round by the best arm's lowest index in the whole run."""
+    if problem.family.kind.normal_rewards:
+        return _by_run_if_normal(sampled, problem, counts, least, most)
+    unit = _unit(problem)
+    bins = _levels(least.min() + unit, unit, _BIN_STEP)
+    below = subgaussian_walk.crossing_chance(counts, least, bins, 1.002)
+    chances = np.diff(below, prepend=0, append=1)
+    above = _rounded_down(subgaussian_walk.stays_above, counts, most, unit)
+    coarse, fine = _accounts(
+        sampled, problem, counts[-1] * chances, lambda x: above(bins + x[:, None]) * chances[1:]
+    )
+    return bound_at(fine, good_price(coarse))
+
+
+def _by_run_if_normal(
+    sampled: Survey, problem: Problem, counts: np.ndarray, least: np.ndarray, most: np.ndarray
+) -> float:
+    """Return `_by_run` on Gaussian arms, where the best arm can also be left its own rounds."""
     rounds, unit = counts[-1], _unit(problem)
     stepwise, ratio = (
         (400, 1.005) if problem.horizon <= _SHORT else (100, gaussian_walk.CHECK_RATIO)
@@ -141,19 +156,22 @@ def _by_run(
     return min(bound_at(fine, price), closer)
 
 
-def _by_round(table: _Table, unit: float) -> tuple[np.ndarray, Callable]:
+def _by_round(table: _Table, problem: Problem) -> tuple[np.ndarray, Callable]:
     """Return `rounds` and `pulls` for `_accounts`, pricing each block of rounds separately.
 
     A round is priced by the lowest index that the best arm can have in its block.
     """
-    counts, lengths, early, late, reached = table
+    (counts, lengths, early, late, reached), unit = table, _unit(problem)
     bins = _levels(late[-1, 0] + 6, unit, 3 * _BIN_STEP)
-    below = lengths @ [
-        gaussian_walk.crossing_chances(counts[within], row[within], bins, stepwise=8)[1][-1]
-        for row, within in zip(early, reached, strict=True)
-    ]
-    rounds = np.diff(below, prepend=0, append=lengths.sum()).clip(0)
-    above = _rounded_down(gaussian_walk.times_above, counts, late[-1], unit)
+    blocks = [(counts[within], row[within]) for row, within in zip(early, reached, strict=True)]
+    if problem.family.kind.normal_rewards:
+        below = [gaussian_walk.crossing_chances(*x, bins, stepwise=8)[1][-1] for x in blocks]
+        times_above = gaussian_walk.times_above
+    else:
+        below = [subgaussian_walk.crossing_chance(*x, bins, 1.02) for x in blocks]
+        times_above = subgaussian_walk.times_above
+    rounds = np.diff(lengths @ below, prepend=0, append=lengths.sum()).clip(0)
+    above = _rounded_down(times_above, counts, late[-1], unit)
     return rounds, lambda gaps: -np.diff(above(bins + gaps[:, None]), axis=1, append=0)
 
 
