@@ -10,7 +10,7 @@ CHECK_VENV := $(if $(findstring --cpu,$(ARGS)),$(VENV),$(GPU_VENV))
 SHORT_SUITE := -m "not slow" tests/objectives/test_enclosure.py tests/engines/test_identity.py \
 	tests/test_settings.py tests/test_dependencies.py tests/exact/test_traced.py
 
-.PHONY: demo test test-extended test-slow test-oldest test-newest lint benchmark experiments atlas notebooks docs gpu-compile gpu-check minimax-table constants accuracy
+.PHONY: demo test test-extended test-slow test-oldest test-newest lint benchmark experiments atlas notebooks docs gpu-compile gpu-check minimax-table constants noise accuracy
 
 demo: $(VENV)/.installed
 	$(BIN)/gregret search --policy moss --g power:0.5 --arms 10 --horizon 1e4 --sigma 1
@@ -63,6 +63,9 @@ minimax-table: $(VENV)/.installed
 
 constants: $(VENV)/.installed
 	$(BIN)/python -m experiments.moss_constants $(ARGS)
+
+noise: $(VENV)/.installed
+	$(BIN)/python -m experiments.noise_classes $(ARGS)
 
 notebooks: $(VENV)/.installed-dev
 	$(BIN)/jupyter execute notebooks/*.ipynb

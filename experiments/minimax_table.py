@@ -16,6 +16,7 @@ from experiments.report import HERE, arguments, options_with_docs, perform, publ
 from gregret_jax import naming
 from gregret_jax._support.lookup import parameters_of
 from gregret_jax.policies import POLICIES
+from gregret_jax.policies.base import supports
 
 ARMS, HORIZON, SIGMA = (5, 10, 2, 3), 300, 0.5
 #: Each g's name, and the power of sigma sqrt(K / T) that, times T, is its unit.
@@ -29,9 +30,7 @@ LEFT_OUT = "softmax", "successive-rejects", "sequential-halving", "top-two-thomp
 BUILT_INS = [
     name
     for name, kind in POLICIES.items()
-    if "gaussian" in (kind.supported_rewards or ["gaussian"])
-    and not kind.full_information
-    and name not in LEFT_OUT
+    if supports(kind, "gaussian") and not kind.full_information and name not in LEFT_OUT
 ]
 SHOWN = "ucb1", "moss", "ocucb"
 TUNED_ON = [(arms, g) for arms in (5, 10) for g in ("sqrt", "power:2")]

@@ -23,6 +23,7 @@ from gregret_jax.engines import driver
 from gregret_jax.engines.accelerator.calibration import calibration, leap_price
 from gregret_jax.engines.hardware import core_count
 from gregret_jax.policies import POLICIES
+from gregret_jax.policies.base import supports
 
 HORIZON, CHECKPOINT = 200, 70
 # The chance that a sound device fails one of the comparisons of laws.
@@ -42,7 +43,7 @@ def laws(quick):
     own = (
         f"{name} {'gaussian' if is_gaussian else 'bernoulli'}"
         for name, policy in POLICIES.items()
-        for is_gaussian in ["gaussian" in (policy.supported_rewards or ["gaussian"])]
+        for is_gaussian in [supports(policy, "gaussian")]
     )
     return QUICK_LAWS if quick else [*QUICK_LAWS, *OTHER_LAWS, *(f"{x} 3 scan" for x in own)]
 

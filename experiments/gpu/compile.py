@@ -29,6 +29,7 @@ from gregret_jax.engines.leap.stride import Stride
 from gregret_jax.estimation import play
 from gregret_jax.estimation.recordings import Checkpoints, TimedTotals, Trajectory
 from gregret_jax.policies import POLICIES
+from gregret_jax.policies.base import supports
 
 BUDGETS = Path(__file__).with_name("budgets.csv")
 LANES, HORIZON, SLACK = 2**16, 1000, 1.05
@@ -56,7 +57,7 @@ def all_cases():
             # It loops until each run has a challenger, so a round's launches have no bound.
             if name == "top-two-thompson":
                 continue
-            is_gaussian = "gaussian" in (policy.supported_rewards or ["gaussian"])
+            is_gaussian = supports(policy, "gaussian")
             if is_gaussian:
                 yield f"{name} gaussian {arms}"
             if not is_gaussian or name in TWO_FORMULAS:

@@ -21,7 +21,7 @@ from gregret_jax._support.declarations import (
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax.policies.fields import leaves_of, modules_of, normalised
 from gregret_jax.rewards import Family, RewardFamily
-from gregret_jax.rewards.family import FAMILIES
+from gregret_jax.rewards.family import FAMILIES, Rewards
 
 _TRAITS = {
     "unit": "any rewards in [0, 1]",
@@ -179,10 +179,14 @@ def user_declares(policy: Policy, *names: str) -> bool:
     return any(is_users_claim(kind, *names) for kind in _kinds_in(policy))
 
 
-def check_support(policy: Policy, family: Family) -> None:
+def supports(policy: Policy | type[Policy], rewards: Rewards) -> bool:
     supported = policy.supported_rewards
-    if supported is not None and family.traits.isdisjoint(supported):
-        names = (_TRAITS.get(x, f"{x.title()} rewards") for x in supported)
+    return supported is None or not Family.of(rewards).traits.isdisjoint(supported)
+
+
+def check_support(policy: Policy, family: Family) -> None:
+    if not supports(policy, family):
+        names = (_TRAITS.get(x, f"{x.title()} rewards") for x in policy.supported_rewards or ())
         raise BadValue(
             f"{type(policy).__name__} does not support {family.kind.__name__} rewards; "
             f"use {' or '.join(names)}"

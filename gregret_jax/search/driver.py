@@ -148,12 +148,11 @@ class Search:
         lower = proofs.result().lower
         if lower and bracket.falls_short(found.report, lower) and self._looks_everywhere:
             # One of the least favourable prior's instances costs at least the lower bound.
-            again = self.of(
-                self.policy,
-                starts=bracket.starts_from(lower, found.bandit.gaps, self.options.starts),
-            )
-            found = self.measured(again.find(key), key)
-            bracket.check_lower(found.report, lower)
+            starts = bracket.starts_from(lower, found.bandit.gaps, self.options.starts)
+            found = self.measured(self.of(self.policy, starts=starts).find(key), key)
+            # If g is unbounded near 0, the prior can lie below the least gap that is searched.
+            if starts.min() >= self.pieces.lows[0]:
+                bracket.check_lower(found.report, lower)
         effort.finish()
         return self.concluded(found, proofs.result())
 

@@ -50,8 +50,9 @@ class LawSpace(Space):
     def costs(
         self, instances: Sequence[Candidate], runs: int = 0, wanted: np.ndarray | bool = True
     ) -> Costs:
-        costs = self.heats.costs(instances, self.bandit, runs, wanted)
+        losses = evaluate(self.pieces.g, self.arrays(instances)[0])
+        costs = self.heats.costs(instances, losses, self.bandit, runs, wanted)
         # Scale the pulls until they explain the regret, which need not be a sum over them.
-        totals = (evaluate(self.pieces.g, self.arrays(instances)[0]) * costs.pulls).sum(axis=1)
+        totals = (losses * costs.pulls).sum(axis=1)
         ratios = np.divide(costs.regret, totals, out=np.ones(len(totals)), where=totals != 0)
         return costs._replace(pulls=in_order(instances, ratios[:, None] * costs.pulls))

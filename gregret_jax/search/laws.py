@@ -17,7 +17,6 @@ from gregret_jax.estimation.heats import Heats
 from gregret_jax.estimation.likelihood import sees_only_gaps
 from gregret_jax.estimation.race import Rules
 from gregret_jax.estimation.sampler import Sampler
-from gregret_jax.evaluator import Report
 from gregret_jax.options import SearchOptions
 from gregret_jax.problem import Problem
 from gregret_jax.rewards import Bandit
@@ -82,9 +81,7 @@ def find(
             confirming, lambda x: _neighbours(confirming, x), winner, others, options
         )
         doubt = own_doubt or doubt
-    costs = choosing.heats.costs([winner], choosing.bandit, options.runs, True)
-    rough = Report(costs.regret[0], costs.stderr[0], costs.pulls[0], str(samplers[0].engine))
-    return Finding(choosing.bandit(winner), rough, plain.history, doubt)
+    return sampled.finding_of(choosing, winner, options.runs, plain.history, doubt)
 
 
 def _candidate_of(bandit: Bandit, problem: Problem) -> Candidate:
@@ -105,7 +102,7 @@ class _LawSearch:
 
     def __init__(self, space: LawSpace, start: Candidate, rules: Rules) -> None:
         self._space, self._start, self._rules = space, start, rules
-        self._responses = Responses(space, rules.first_heat // 2)
+        self._responses = Responses(space, rules.first_heat // 2, refines=False)
 
     def leaders(self) -> list[Candidate]:
         """Return the costliest few instances. The plain one leads unless it is clearly beaten."""
@@ -119,17 +116,23 @@ class _LawSearch:
 
     def _two_valued(self) -> list[Candidate]:
         """Return the costliest two-valued instances, by changing one side's law at a time."""
-        leaders = self._raced([], self._everywhere([(_FAIR, _FAIR)]))
+        usual, start = [Law(chance=x) for x in _CHANCES], self._start
+        # Changing one side at a time can stall, so begin with every pair on the plain gaps, and
+        # with each law against a constant on all gaps.
+        field = [dataclasses.replace(start, laws=(x, y)) for x in usual for y in usual]
+        pairs = [(x, _CONSTANT) for x in usual] + [(_CONSTANT, x) for x in usual]
+        field += self._promising([start], pairs) + self._everywhere([(_FAIR, _FAIR)])
+        leaders = self._raced([], field)
         for _ in range(_MOST_PASSES):
             leader = leaders[0]
             assert leader.laws is not None
             best, worse = leader.laws
-            chances = {self._chance_that_spans(max(x.gaps)) for x in (leader, self._start)}
+            chances = {self._chance_that_spans(min(x.gaps)) for x in (leader, start)}
             pairs = [(_CONSTANT, worse), (best, _CONSTANT)]
             pairs += [(Law(chance=x), worse) for x in (*_CHANCES, *chances)]
             pairs += [(best, Law(chance=x)) for x in (*_CHANCES, *(1 - x for x in chances))]
-            field = [x for laws in pairs for x in self._promising(leader, laws)]
-            leaders = self._raced([leader], leaders[1:] + field + self._everywhere([leader.laws]))
+            field = self._promising([leader], pairs) + self._everywhere([leader.laws])
+            leaders = self._raced([leader], leaders[1:] + field)
             if leaders[0].laws == leader.laws:
                 break
         return leaders
@@ -141,16 +144,22 @@ class _LawSearch:
 
     def _everywhere(self, pairs: list) -> list[Candidate]:
         """Return the promising instances with these laws, at each height and order of the arms."""
-        placed = itertools.product(self._space.placements(), pairs)
-        return [x for placement, laws in placed for x in self._promising(placement, laws)]
+        return self._promising(self._space.placements(), pairs)
 
-    def _promising(self, placement: Candidate, laws: Laws | None) -> list[Candidate]:
-        """Return instances with these laws: on the plain gaps, and at the peaks of equal gaps."""
-        space, worse = self._space, len(self._start.gaps)
-        placement = dataclasses.replace(placement, gaps=(), laws=laws)
-        teeth = _teeth(laws, space.problem.sigma)
-        gaps = [*self._responses.peaks(placement, worse)[:2], *space.pieces.clip(teeth[teeth > 0])]
-        return [placement.with_gaps(x) for x in (self._start.gaps, *([x] * worse for x in gaps))]
+    def _promising(self, placements: list[Candidate], pairs: list) -> list[Candidate]:
+        """Return instances with these laws: on the plain gaps, and at each peak and tooth."""
+        space, plain, found = self._space, np.array(self._start.gaps), list[Candidate]()
+        frames = [dataclasses.replace(x, gaps=(), laws=y) for x in placements for y in pairs]
+        self._responses.play_curves(frames, len(plain))
+        for frame in frames:
+            teeth = _teeth(frame.laws, space.problem.sigma)
+            peaks = self._responses.peaks(frame, len(plain))[:2]
+            found.append(frame.with_gaps(plain))
+            for gap in [*peaks, *space.pieces.clip(teeth[teeth > 0])]:
+                # Move all the worse arms to this gap, or only those that were nearest the best.
+                nearest = np.sort(np.where(plain == plain.min(), gap, plain))
+                found += [frame.with_gaps([gap] * len(plain)), frame.with_gaps(nearest)]
+        return found
 
     def _chance_that_spans(self, gap: float) -> float:
         """Return the chance at which a two-valued arm's lower value is just over `gap` down."""
@@ -179,7 +188,7 @@ def _neighbours(space: LawSpace, winner: Candidate) -> list[Candidate]:
     """Return instances nearby: with the gaps scaled, the means moved, or one chance changed."""
     found, gaps = sampled.neighbours(space, winner, _GAP_STEPS), np.array(winner.gaps)
     teeth = _teeth(winner.laws, space.problem.sigma)
-    nearest = np.abs(teeth - gaps.max()).argmin()
+    nearest = np.abs(teeth - gaps.min()).argmin()
     for (side, law), step in itertools.product(enumerate(winner.laws or ()), _CHANCE_STEPS):
         if law.chance is None:
             continue
@@ -187,7 +196,8 @@ def _neighbours(space: LawSpace, winner: Candidate) -> list[Candidate]:
         law = Law(chance=float(np.clip(chance, LEAST_CHANCE, 1 - LEAST_CHANCE)))
         laws = (winner.laws[0], law) if side else (law, winner.laws[1])  # type: ignore[index]
         moved = dataclasses.replace(winner, laws=laws)
-        # Also let the gaps follow the nearest tooth, which moves with the chance.
+        # Also let the least gap follow the nearest tooth, which moves with the chance.
         rise = _teeth(laws, space.problem.sigma)[nearest] - teeth[nearest]
-        found += [moved, moved.with_gaps(space.pieces.clip(gaps + rise))]
+        following = space.pieces.clip(gaps + rise * (gaps == gaps.min()))
+        found += [moved, moved.with_gaps(np.sort(following))]
     return found

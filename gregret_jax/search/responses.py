@@ -29,9 +29,12 @@ _COSTLY, _NEGLIGIBLE_WORK = 10, 50_000
 class Responses:
     """Finds the gaps at which some arms cost most, while the other arms stay fixed."""
 
-    def __init__(self, space: Space, runs: int = 0) -> None:
-        """Set up the grid of gaps. Each point gets `runs` runs, or 0 if regrets are computed."""
-        self._space, self._pieces, self._runs = space, space.pieces, runs
+    def __init__(self, space: Space, runs: int = 0, refines: bool = True) -> None:
+        """Set up the grid of gaps. Each point gets `runs` runs, or 0 if regrets are computed.
+
+        If it `refines`, points are added wherever the grid could hide a peak.
+        """
+        self._space, self._pieces, self._runs, self._refines = space, space.pieces, runs, refines
         #: Log-gaps within `_same_level` count as equal. A curve of pulls has at most about
         #: `_most_gaps` points.
         self._same_level, self._most_gaps = (0.3, 48) if runs else (0.06, 200)
@@ -43,6 +46,11 @@ class Responses:
         self._coarse = np.geomspace(first, high, max(size, 8) if first < high else 1)
         if low < first:
             self._coarse = np.union1d(self._coarse, np.geomspace(low, first, 2 if runs else 4))
+
+    def play_curves(self, frames: list[Candidate], count: int) -> None:
+        """Play in one batch the equal gaps that `peaks` will ask for, which is much faster."""
+        field = [frame.with_gaps([gap] * count) for frame in frames for gap in self._coarse]
+        self._space.costs(field, self._runs)
 
     def peaks(self, fixed: Candidate, count: int) -> list[float]:
         """Return the gaps at which the regret peaks, if `count` arms with that gap join `fixed`."""
@@ -91,7 +99,7 @@ class Responses:
             chosen = (np.diff(np.log(gaps)) > widths) & (
                 hopes > regrets.max() + WORTH * abs(regrets.max())
             )
-            if len(gaps) > self._most_gaps or not chosen.any():
+            if len(gaps) > self._most_gaps or not (self._refines and chosen.any()):
                 break
             gaps = np.union1d(gaps, np.sqrt(gaps[:-1] * gaps[1:])[chosen])
         peaks = peaks_of(grid, regrets)

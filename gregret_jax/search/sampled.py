@@ -18,12 +18,12 @@ from gregret_jax.policies.base import is_library_policy
 from gregret_jax.policies.scores import is_symmetric
 from gregret_jax.problem import Problem
 from gregret_jax.search import finish
-from gregret_jax.search.climb import climb
+from gregret_jax.search.climb import History, climb
 from gregret_jax.search.finding import BEATEN, Finding
 from gregret_jax.search.pieces import Pieces
 from gregret_jax.search.responses import Responses
 from gregret_jax.search.scan import scanned
-from gregret_jax.search.space import Candidate, Space
+from gregret_jax.search.space import Candidate, Space, in_order
 
 #: A peak is confirmed once no rival can be this much costlier, at two standard errors.
 _TOLERANCE = 0.02
@@ -87,9 +87,16 @@ def find(
             options,
         )
         winner = scanned(space, winner, runs, is_last=True) if scans else winner
-    costs = space.evaluator.estimate(*space.arrays([winner]), runs)
-    rough = Report(costs.regret[0], costs.stderr[0], costs.pulls[0], str(samplers[0].engine))
-    return Finding(space.bandit(winner), rough, climbs.history, doubt)
+    return finding_of(space, winner, runs, climbs.history, doubt)
+
+
+def finding_of(
+    space: Space, winner: Candidate, runs: int, history: History, doubt: str | None
+) -> Finding:
+    """Return the winner as a `Finding`, with the estimate that chose it."""
+    costs = space.costs([winner], runs)
+    rough = Report(costs.regret[0], costs.stderr[0], in_order([winner], costs.pulls)[0], engine="")
+    return Finding(space.bandit(winner), rough, history, doubt)
 
 
 def _space_of(
@@ -165,7 +172,11 @@ def confirmed(
         rivals = [instance for instance in rivals_of(winner) + earlier if instance != winner]
         tolerance, margin = _TOLERANCE * np.array([_CLOSE, _GAIN] if moves_left else [1, 1])
         rules = Rules(tolerance, max(runs // 2, 64), _SETTLING * runs, margin, caution=2)
-        (leader, *_), doubt = space.race([winner, *rivals], rules, rivals)
+        (leader, *others), doubt = space.race([winner, *rivals], rules, rivals)
+        if leader == winner and doubt > tolerance:
+            # The runs were spread over many rivals, so give as many again to the nearest two. Where
+            # the regret has a long tail, that finds peaks that are 1.5% higher.
+            leader = space.race([winner, *others[:2]], rules, others)[0][0]
         if leader == winner:
             return winner, "the runs are too noisy; raise runs" if doubt > _TOLERANCE else None
         winner = leader if moves_left else winner

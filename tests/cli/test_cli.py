@@ -172,7 +172,7 @@ def test_long_work_shows_a_bar_and_ctrl_c_stops_it():
         env=os.environ | {"TTY_COMPATIBLE": "1", "TERM": "xterm"},
     ) as process:
         try:
-            assert b"simulating" in process.stderr.read(64)
+            assert b"simulating" in process.stderr.read(256)
             process.send_signal(signal.SIGINT)
             out, err = process.communicate(timeout=30)
         finally:

@@ -20,6 +20,7 @@ from gregret_jax.engines.accelerator.fused import FusedScan
 from gregret_jax.estimation.sampler import Sampler
 from gregret_jax.estimation.tilts import Tilts
 from gregret_jax.policies import POLICIES
+from gregret_jax.policies.base import supports
 
 extended = pytest.mark.extended
 # Narrow tiles, and calls of one stretch each.
@@ -81,7 +82,7 @@ def test_checkpoints_and_trajectories_need_no_pause(arms, real_trips, on_both, k
 @pytest.mark.parametrize("name", ALL)
 def test_every_policy_plays_the_same_runs(name, on_both, key):
     policy = ALL[name]()
-    is_gaussian = "gaussian" in (policy.supported_rewards or ["gaussian"]) and name != "own Exp3"
+    is_gaussian = supports(policy, "gaussian") and name != "own Exp3"
     bandit = gr.Gaussian(MEANS, 0.5) if is_gaussian else gr.Bernoulli(MEANS)
     size = SIZE | {"key": key, "horizon": 140}
     if name == "epsilon-ts":

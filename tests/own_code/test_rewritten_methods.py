@@ -16,6 +16,7 @@ from scipy import stats
 import gregret_jax as gr
 from gregret_jax.bounds import NotApplicable
 from gregret_jax.policies import POLICIES
+from gregret_jax.policies.base import supports
 
 MEANS, HORIZON = np.array([0.3, 0.9, 0.5]), 60
 DECLARATIONS = ("shift_invariant", "symmetric", "monotone_bonus", "monotone_index")
@@ -142,7 +143,7 @@ def test_a_subclass_that_rewrites_nothing_keeps_them():
 @pytest.mark.parametrize(("name", "method"), cases(ALL_POLICIES, quick=[("moss", "_counted")]))
 def test_a_rewritten_policy_is_played_by_its_own_code(name, method, key):
     policy = with_rewritten(ALL_POLICIES[name], method, disturbed)
-    is_gaussian = policy.supported_rewards is None or "gaussian" in policy.supported_rewards
+    is_gaussian = supports(policy, "gaussian")
     bandit = gr.Gaussian(MEANS, 0.2) if is_gaussian else gr.Bernoulli(MEANS)
     expected = pulls_by_its_steps(policy, bandit, jax.random.key(1), 2000)
     if expected.sum() < 2000 * HORIZON:

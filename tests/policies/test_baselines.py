@@ -12,6 +12,7 @@ import gregret_jax as gr
 from gregret_jax._support import generator
 from gregret_jax.engines.lanewise import lanewise
 from gregret_jax.policies import POLICIES
+from gregret_jax.policies.base import supports
 from gregret_jax.rewards.bernoulli_kl import beta_upper, kl_upper
 
 RANDOMISED = {"thompson", "epsilon-ts", "epsilon-greedy", "uniform", "exp3", "tsallis-inf"}
@@ -28,13 +29,8 @@ QUICK = {("kl-ucb", "bernoulli"), ("thompson", "gaussian"), ("thompson", "bernou
 
 def cases(names, families):
     for name in names:
-        supported = POLICIES[name].supported_rewards
         for family in families:
-            if (
-                not supported
-                or family in supported
-                or ("unit" in supported and family != "gaussian")
-            ):
+            if supports(POLICIES[name], family):
                 marks = () if (name, family) in QUICK else pytest.mark.extended
                 yield pytest.param(name, family, marks=marks)
 

@@ -9,6 +9,7 @@ from reference import assert_mean_is
 
 import gregret_jax as gr
 from gregret_jax.policies import POLICIES
+from gregret_jax.policies.base import supports
 
 EXAMPLES = {
     f"own {name}": kind
@@ -60,7 +61,7 @@ def moments(pulls):
 )
 def test_each_engine_plays_the_law_of_the_steps(name, key):
     policy = (POLICIES | EXAMPLES)[name]()
-    is_gaussian = "gaussian" in (policy.supported_rewards or ["gaussian"]) and name != "own Exp3"
+    is_gaussian = supports(policy, "gaussian") and name != "own Exp3"
     bandit = gr.Gaussian(MEANS, SIGMA) if is_gaussian else gr.Bernoulli(MEANS)
     stepped = moments(by_its_steps(policy, "gaussian" if is_gaussian else "bernoulli", key))
     expected = stepped.mean(axis=0), stepped.std(axis=0) / RUNS**0.5

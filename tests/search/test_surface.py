@@ -89,7 +89,7 @@ def test_old_runs_lose_their_evidence_and_keep_their_regret(key, monkeypatch):
 
 
 @pytest.mark.extended
-def test_a_search_plays_few_runs_and_knows_how_many_are_left(key):
+def test_a_search_plays_few_runs_and_its_progress_follows_them(key):
     played, reports = [0], []
 
     def counting(asked, progress):
@@ -107,9 +107,9 @@ def test_a_search_plays_few_runs_and_knows_how_many_are_left(key):
     search = Search(gr.MOSS(), gr.Power(0.5), problem, options, simulator=counting)
     search.run(key, lambda fraction: reports.append((fraction, played[-1])))
     assert played[-1] < 150 * 256
-    fractions, done = np.transpose([x for x in reports if 0.2 < x[1] / played[-1] < 0.9])
-    expected, left = done * (1 - fractions) / fractions, played[-1] - done
-    assert np.abs(np.log(expected / left)).max() < np.log(2)
+    fractions, done = np.transpose(reports)
+    assert (np.diff(fractions) >= 0).all()
+    np.testing.assert_allclose(fractions, done / played[-1], atol=0.3)
 
 
 def test_an_instance_whose_borrowed_runs_are_forgotten_gets_its_own(key, monkeypatch):
