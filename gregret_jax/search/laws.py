@@ -6,6 +6,7 @@ rewards the regret is a sawtooth in the gap.
 
 import dataclasses
 import itertools
+from typing import Any
 
 import jax
 import numpy as np
@@ -34,7 +35,8 @@ Laws = tuple[Law, Law]
 _PLAIN, _CONSTANT, _FAIR = Law(), Law(is_constant=True), Law(chance=0.5)
 _WITH_A_CONSTANT = [(_PLAIN, _CONSTANT), (_CONSTANT, _PLAIN), (_CONSTANT, _CONSTANT)]
 # The chances that are tried first, and the steps in log-odds by which the winner's are refined.
-_CHANCES, _CHANCE_STEPS = (0.01, 0.05, 0.2, 0.5, 0.7, 0.8, 0.95, 0.99), (-0.4, 0.4)
+_CHANCES = 0.01, 0.05, 0.2, 0.5, 0.7, 0.8, 0.95, 0.99
+_CHANCE_STEPS = -0.4, -0.12, 0.12, 0.4
 # The winner's gaps are scaled by these factors. The smallest finds the top of a tooth.
 _GAP_STEPS = 1.15, 1.05, 1.015
 _MOST_PASSES = 4
@@ -116,26 +118,30 @@ class _LawSearch:
 
     def _two_valued(self) -> list[Candidate]:
         """Return the costliest two-valued instances, by changing one side's law at a time."""
-        usual, start = [Law(chance=x) for x in _CHANCES], self._start
+        start, usual = self._start, [Law(chance=x) for x in _CHANCES]
         # Changing one side at a time can stall, so begin with every pair on the plain gaps, and
         # with each law against a constant on all gaps.
         field = [dataclasses.replace(start, laws=(x, y)) for x in usual for y in usual]
-        pairs = [(x, _CONSTANT) for x in usual] + [(_CONSTANT, x) for x in usual]
-        field += self._promising([start], pairs) + self._everywhere([(_FAIR, _FAIR)])
-        leaders = self._raced([], field)
+        field += self._promising([start], self._one_side_changed(start, (_CONSTANT, _CONSTANT)))
+        leaders = self._raced([], field + self._everywhere([(_FAIR, _FAIR)]))
         for _ in range(_MOST_PASSES):
             leader = leaders[0]
-            assert leader.laws is not None
-            best, worse = leader.laws
-            chances = {self._chance_that_spans(min(x.gaps)) for x in (leader, start)}
-            pairs = [(_CONSTANT, worse), (best, _CONSTANT)]
-            pairs += [(Law(chance=x), worse) for x in (*_CHANCES, *chances)]
-            pairs += [(best, Law(chance=x)) for x in (*_CHANCES, *(1 - x for x in chances))]
-            field = self._promising([leader], pairs) + self._everywhere([leader.laws])
+            field = self._promising([leader], self._one_side_changed(leader, leader.laws))
+            field += self._everywhere([leader.laws])
             leaders = self._raced([leader], leaders[1:] + field)
             if leaders[0].laws == leader.laws:
                 break
         return leaders
+
+    def _one_side_changed(self, instance: Candidate, laws: Any) -> list[Laws]:
+        """Return the pairs that keep one of `laws`, and give the other side a usual law.
+
+        Each side also tries the law whose one unlucky reward just hides the instance's least gap.
+        """
+        (best, worse), spanning = laws, self._chance_that_spans(min(instance.gaps))
+        pairs = [(_CONSTANT, worse), (best, _CONSTANT)]
+        pairs += [(Law(chance=x), worse) for x in (*_CHANCES, spanning)]
+        return pairs + [(best, Law(chance=x)) for x in (*_CHANCES, 1 - spanning)]
 
     def _raced(self, favourites: list[Candidate], rivals: list[Candidate]) -> list[Candidate]:
         """Return the first three of a race. A rival must beat any favourite clearly."""

@@ -91,6 +91,7 @@ def test_the_tests_two_values_are_kearns_and_sauls():
         (gr.MOSS(), 1, 1000, 10**10, 1, 1.5 * 10**6.5, 2.62 * 10**6.5),
     ],
 )
+@pytest.mark.extended
 def test_it_lies_between_a_known_instance_and_the_prototype(
     policy, alpha, arms, horizon, sigma, known, prototype, key
 ):

@@ -35,6 +35,7 @@ def test_normal_and_bounded_arms_have_their_laws(key):
 
 
 @pytest.mark.parametrize("policy", [gr.KLUCB(), gr.Thompson()], ids=["kl-ucb", "thompson"])
+@pytest.mark.extended
 def test_by_default_they_play_as_gaussian_and_bernoulli_arms(policy, key):
     size, means = {"horizon": 60, "runs": 256, "key": key}, [0.6, 0.4, 0.3]
     own, plain = (gr.simulate(policy, x(means, 0.5), **size) for x in (gr.Subgaussian, gr.Gaussian))
@@ -58,6 +59,7 @@ def test_measure_sees_one_low_first_reward_in_ten_thousand(bandit, key):
     assert found.stderr < 0.025
 
 
+@pytest.mark.extended
 def test_measure_sees_a_lucky_worse_arm_beside_a_constant_best(key):
     bandit = gr.Subgaussian([0.9, 0.7], 0.1, per_arm([0, 1]), chance=1e-4)
     found = gr.measure(gr.ExploreThenCommit(1), bandit, gr.Mistakes(), horizon=10_000, key=key)
@@ -113,6 +115,7 @@ def test_the_formula_refuses_the_rest(bandit):
         gr.exact_pulls(gr.MOSS(), bandit, horizon=100)
 
 
+@pytest.mark.extended
 def test_gradients_in_the_means_are_right_or_refused(key):
     means, size = jnp.array([0.5, 0.2]), {"horizon": 3, "runs": 200_000, "key": key}
 
@@ -145,6 +148,7 @@ def test_gradients_in_the_means_are_right_or_refused(key):
         )(0.5)
 
 
+@pytest.mark.extended
 def test_laws_are_data_so_new_ones_compile_nothing(key, compilations):
     def regrets(chance, scale):
         bandit = gr.Subgaussian([[0.5, 0.4]], 0.2, per_arm(scale), chance)
@@ -158,6 +162,7 @@ def test_laws_are_data_so_new_ones_compile_nothing(key, compilations):
     assert alone[0] == batch[1]
 
 
+@pytest.mark.extended
 def test_they_play_under_jit_and_under_a_prior(key):
     def prior(key):
         # The worse arm lies between the best arm's two values, 1 below and above its mean.

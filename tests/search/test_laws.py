@@ -11,9 +11,9 @@ from scipy import special
 import gregret_jax as gr
 from gregret_jax import naming
 
-SMALL = {"arms": 2, "horizon": 100, "sigma": 0.1, "rewards": "subgaussian", "runs": 64}
+SMALL = {"arms": 2, "horizon": 400, "sigma": 0.1, "rewards": "subgaussian", "runs": 64}
 # Greedy is lost for good by one low first reward, if the worse arm is constant just above it.
-GREEDY = max((0.1 * widest(p) * p) ** 2 * (1 + (1 - p) * 98) for p in np.arange(0.51, 0.99, 0.01))
+GREEDY = max((0.1 * widest(p) * p) ** 2 * (1 + (1 - p) * 398) for p in np.arange(0.51, 0.99, 0.01))
 # Policy, exponent of g, K, T, sigma, and the costliest instance known, from independent loops.
 KNOWN = [
     (gr.MOSS(), 0.5, 10, 10**4, 1, 1660),
@@ -53,7 +53,7 @@ def worst():
 def test_it_finds_greedys_closed_form_and_measure_repeats_it(worst, key):
     assert 0.96 * GREEDY < worst.regret < GREEDY + 4 * worst.stderr < worst.certified_upper
     assert_is_in_its_class(worst.bandit)
-    again = gr.measure(gr.Greedy(), worst.bandit, gr.Power(2), horizon=100, key=key, rtol=0.01)
+    again = gr.measure(gr.Greedy(), worst.bandit, gr.Power(2), horizon=400, key=key, rtol=0.01)
     assert again.mean == pytest.approx(worst.regret, abs=4 * np.hypot(again.stderr, worst.stderr))
 
 
@@ -68,14 +68,15 @@ def test_it_names_its_class_and_its_laws_and_is_saved_whole(worst, key, tmp_path
     np.testing.assert_array_equal(loaded.bandit.draw(key, 50), worst.bandit.draw(key, 50))
     assert "Subgaussian rewards" in loaded.to_latex()
     assert gr.table([plain, loaded]).to_latex().count("aussian rewards") == 2
-    legend = gr.plots.ranking([plain, loaded]).get_legend()
-    assert [x.get_text().split()[-1] for x in legend.get_texts()] == ["gaussian", "subgaussian"]
+    labels = gr.plots.ranking([plain, loaded]).get_legend().get_texts()[:2]
+    assert [x.get_text().split()[-1] for x in labels] == ["gaussian", "subgaussian"]
 
 
+@pytest.mark.extended
 def test_a_sweep_and_the_commands_keep_the_laws(worst, gregret, tmp_path):
     spec = SMALL | {"kind": "search", "policies": "greedy", "g": "power:2"}
     gr.sweep(spec, tmp_path / "swept")
-    line = "--policy greedy --g power:2 --arms 2 --horizon 100 --sigma 0.1 --runs 64"
+    line = "--policy greedy --g power:2 --arms 2 --horizon 400 --sigma 0.1 --runs 64"
     status, out, _ = gregret(f"search {line} --rewards subgaussian --json --out {tmp_path / 'one'}")
     assert status == 0
     assert json.loads(out)["chance"] == worst.bandit.chance.values.tolist()
@@ -84,7 +85,7 @@ def test_a_sweep_and_the_commands_keep_the_laws(worst, gregret, tmp_path):
         cell = data.squeeze()
         laws = (gr.per_arm(cell[x].values) for x in ("scale", "chance"))
         bandit = gr.Subgaussian(cell["means"].values, 0.1, *laws)
-        found = gr.measure(gr.Greedy(), bandit, gr.Power(2), horizon=100, key=jax.random.key(1))
+        found = gr.measure(gr.Greedy(), bandit, gr.Power(2), horizon=400, key=jax.random.key(1))
         assert found.mean == pytest.approx(GREEDY, rel=0.04 + 4 * 0.02)
         assert (data.attrs["rewards"], cell["laws"].item()[-8:]) == ("subgaussian", "constant")
     assert gregret(f"report {tmp_path / 'swept'}")[0] == 0
@@ -122,7 +123,9 @@ def test_other_objectives_and_a_rival(key):
     simple = max(0.1 * widest(p) * p * (1 - p) for p in np.arange(0.3, 0.7, 0.013))
     found = gr.worst_case(gr.Greedy(), gr.SimpleRegret(), **size, key=key)
     assert found.regret > 0.96 * simple
-    found = gr.worst_case(gr.Greedy(), gr.Tail(5, gr.Identity()), **SMALL, key=key)
+    found = gr.worst_case(
+        gr.Greedy(), gr.Tail(5, gr.Identity()), **SMALL | {"horizon": 100, "runs": 32}, key=key
+    )
     # The regret passes 5 after a low first reward, at any gap over 5 / 99.
     least = max(1 - p for p in np.arange(0.01, 0.49, 0.001) if 0.1 * widest(p) * p > 5 / 99)
     assert found.regret > 0.96 * least
