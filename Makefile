@@ -43,6 +43,7 @@ benchmark: $(VENV)/.installed-dev
 	$(BIN)/python -m experiments.benchmarks.policies
 	$(BIN)/python -m experiments.benchmarks.objectives
 	$(BIN)/python -m experiments.benchmarks.questions
+	$(BIN)/python -m experiments.benchmarks.classes
 	$(BIN)/python -m experiments.benchmarks.tables
 	$(BIN)/python -m experiments.benchmarks.sweep
 	$(BIN)/python -m experiments.benchmarks.choice

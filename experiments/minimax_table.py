@@ -123,12 +123,13 @@ def draw(report, table):
     is_tuned = others.policy.str.endswith("tuned")
     plain = others[~is_tuned].set_index(["policy", "g", "arms"]).sort_index()
     order = plain.ratio.groupby("policy").median().sort_values().index
+    ends = arms[0], arms[-1]
     report.table(
-        [f"K = {', '.join(map(str, arms))}", *titles],
+        [f"K = {', '.join(map(str, ends))}", *titles],
         [
             [name]
             + [
-                ", ".join(f"{x.ratio:.2f}{marks(x)}" for x in (plain.loc[name, g, k] for k in arms))
+                ", ".join(f"{x.ratio:.2f}{marks(x)}" for x in (plain.loc[name, g, k] for k in ends))
                 for g in losses
             ]
             for name in order

@@ -15,6 +15,8 @@ RATES = {
     "square": (gr.Power(2), lambda K, T: K * np.log(T / K)),
     "hinge at 0.1": (gr.Hinge(0.1), lambda K, T: K * np.log(T / K)),
 }
+# The figure has more numbers of arms than these.
+TABULATED = [2, 10, 100, 1000]
 
 
 def run(report):
@@ -44,12 +46,13 @@ def run(report):
                     for x in ("minimax_lower", "minimax_upper")
                 ]
                 for arms, row in zip(arm_counts, values, strict=True)
+                if arms in TABULATED
             ],
         )
     report.figures[-1].axes[0].legend()
 
     rows, share = [], report.size(10**6, 10)
-    for arms in report.size([2, 10, 100, 1000], [2]):
+    for arms in report.size(TABULATED, [2]):
         rows.append([f"K = {arms}"])
         for g, rate in list(RATES.values())[: report.size(None, 1)]:
             size = {"arms": arms, "horizon": arms * share, "key": key, "certify": False}

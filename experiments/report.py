@@ -47,8 +47,8 @@ class Report:
         return self.figures[-1].subplots(rows, columns, **options)
 
     def table(self, headings, rows):
-        lines = [headings, ["---"] * len(headings), *rows]
-        self.tables.append("\n".join(f"| {' | '.join(map(str, line))} |" for line in lines))
+        first, *rest = (f"| {' | '.join(map(str, line))} |" for line in [headings, *rows])
+        self.tables.append("\n".join([first, "|---" * len(headings) + "|", *rest]))
 
     @property
     def markdown(self):

@@ -101,9 +101,11 @@ def checked_ranges(
     By default the gaps go up to the width of the means' range. Gaussian gaps may be wider than that
     if no `mean_range` is given.
     """
-    means = _ends(
-        "mean_range", (0, 1) if mean_range is None else mean_range, *allowed_means(family.kind)
-    )
+    usual = np.array([0.0, 1.0])
+    if family.has_laws and family.arms is None:
+        usual = family.nearest_allowed(usual)
+    given = usual if mean_range is None else mean_range
+    means = _ends("mean_range", given, *allowed_means(family.kind))
     if mean_range is not None and family.arms is None:
         family.from_means(means, 1.0)
     # Round the width to a decimal, so that the range (0.1, 0.3) holds the gap 0.2.

@@ -7,41 +7,57 @@ the regret leaves its mean and removes much of its variance.
 
 import numpy as np
 
+from gregret_jax._support.arrays import Array
 from gregret_jax.estimation.likelihood import Evidence, Likelihood
 from gregret_jax.estimation.runs import Runs
 from gregret_jax.estimation.tilts import needs_each_reward
-from gregret_jax.rewards.base import Bandit, is_random
+from gregret_jax.rewards.base import Bandit, by_arm, is_random
 
 _GROUPS, _FOLDS, FEWEST_RUNS = 4, 8, 256
 # A control variate is left out if its mean is this many standard errors from 0, or if fewer runs
 # than this carry its variance. Either means that the sample is too small for it.
 _OFF_CENTRE, _FEW_RUNS = 4.5, 10
+# A value of a two-valued arm counts as rare below about this chance.
+_RARE = 0.04
 
 
 def controls(bandit: Bandit, played: Runs) -> np.ndarray:
     """Return each run's control variates, `[*batch, runs, controls]`.
 
-    Arms with similar gaps are summed into one group, to keep the number of controls small.
+    Arms with similar gaps are summed into one group, to keep the number of controls small. A
+    constant arm is left out, since its noise is only rounding, whose mean is not 0.
     """
     counts, noise = Evidence.of(played)
-    # A constant arm's noise is only rounding, which grows with its pulls and has no mean of 0.
-    varies = is_random(bandit)
-    noise = noise * varies[..., None, :]
+    is_usable, variance = is_random(bandit), None
+    if not needs_each_reward(bandit):
+        means = np.asarray(bandit.means, float)
+        # Where the sum of the rewards is sufficient, the variance is 1 over Fisher's information.
+        information = Likelihood(bandit).terms(means, np.zeros(())).residual_slope
+        variance = np.divide(1, information, where=information > 0, out=np.zeros(information.shape))
+        is_usable = is_usable & ~_is_nearly_constant(bandit, variance, counts.mean(axis=-2))
     order = np.argsort(played.gaps, axis=-1)
     ranks = np.cumsum(np.diff(np.sort(played.gaps), prepend=0) > 0, axis=-1)
     ranks = np.take_along_axis(ranks, order.argsort(axis=-1), axis=-1)
     spacing = np.minimum((_GROUPS - 1) / np.maximum(ranks.max(axis=-1, keepdims=True), 1), 1)
     members = 1.0 * (np.ceil(ranks * spacing - 1e-9)[..., None] == range(min(_GROUPS, bandit.arms)))
+    members = members * is_usable[..., None]
     sums = noise @ members
     columns = [sums, sums[..., :1] * sums[..., 1:]]
-    if not needs_each_reward(bandit):
-        means = np.asarray(bandit.means, float)
-        # Where the sum of the rewards is sufficient, the variance is 1 over Fisher's information.
-        information = Likelihood(bandit).terms(means, np.zeros(())).residual_slope
-        inside = varies & (information > 0)
-        variance = np.divide(1, information, where=inside, out=np.zeros(inside.shape))
+    if variance is not None:
         columns.append((noise**2 - counts * variance[..., None, :]) @ members)
     return np.concatenate(columns, axis=-1)
+
+
+def _is_nearly_constant(bandit: Bandit, variance: np.ndarray, counts: Array) -> np.ndarray:
+    """Return a mask of the arms that pay one value throughout most runs.
+
+    Such an arm's summed noise is then a multiple of its pulls. A fit to it looks exact, and is far
+    off, since the sample lacks the runs that would show its error.
+    """
+    low, high = by_arm(bandit).own_support(bandit.means)
+    width = np.subtract(high, low)
+    rare_chance = variance / np.maximum(width**2, 1e-100)
+    return np.isfinite(width) & (rare_chance < _RARE) & (counts * rare_chance < 1)
 
 
 def _scaled(controls: np.ndarray) -> np.ndarray:

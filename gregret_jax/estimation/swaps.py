@@ -1,8 +1,8 @@
 """Estimate the disasters that plain runs on Gaussian arms are too few to show.
 
 A run that gave up on a worse arm would have given up on the best one, had the two swapped their
-rewards. The likelihood of that swap is known. This is the check for runs that cannot be added to:
-those under tracing, and those that an earlier release stored.
+rewards. The likelihood of that swap is known. Runs under tracing, and those that an earlier
+release stored, can get no pilot. Without this check they would miss a disaster and show no flag.
 """
 
 from collections.abc import Callable

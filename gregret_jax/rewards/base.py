@@ -483,6 +483,7 @@ def is_valid(bandit: Bandit) -> jax.Array:
     """Return a mask of the batch entries that `check_bandit` would pass, for traced values."""
     (low, high), means = allowed_means(type(bandit)), bandit.means
     valid = (means >= low) & (means <= high) & checks.sigma_in_range(arm_sigmas(bandit))
+    valid &= (own_sigmas(bandit) >= 0) & (own_sigmas(bandit) <= arm_sigmas(bandit))
     return jnp.all(valid & _is_in_own_support(bandit), axis=-1)
 
 

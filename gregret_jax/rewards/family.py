@@ -178,9 +178,9 @@ class Family:
         """Return some bandit of this family, for when the means do not matter."""
         if self.samples:
             return lookup.build(self.kind, self.samples)
-        return self.from_means(self._allowed(np.full(self.arms or 2, 0.5)), 1.0)
+        return self.from_means(self.nearest_allowed(np.full(self.arms or 2, 0.5)), 1.0)
 
-    def _allowed(self, means: np.ndarray) -> np.ndarray:
+    def nearest_allowed(self, means: np.ndarray) -> np.ndarray:
         """Return the nearest means that the family's arms can have."""
         arms = unchecked(self.kind, {name: np.asarray(x) for name, x in self.parameters})
         return np.clip(means, *arms.own_support(means))
@@ -198,7 +198,7 @@ class Family:
             return self.template()
         low, high = np.clip(mean_range, *self.kind.support)
         means = np.linspace(low, high, (self.arms or 5) + 2)
-        return self.from_means(self._allowed(means[None, 1:-1]), np.unique(sigma))
+        return self.from_means(self.nearest_allowed(means[None, 1:-1]), np.unique(sigma))
 
     def from_means(self, means: ArrayLike, sigma: ArrayLike | None) -> Bandit:
         return assuming(lookup.build(self.kind, means, **self._keywords(sigma)), sigma)

@@ -41,7 +41,7 @@ _CHANCE_STEPS = -0.4, -0.12, 0.12, 0.4
 _GAP_STEPS = 1.15, 1.05, 1.015
 _MOST_PASSES = 4
 # The tolerance of a race, as a share of the regret, and its budget, in multiples of `runs`.
-_TOLERANCE, _BUDGET = 0.02, 32
+_TOLERANCE, _BUDGET = 0.01, 32
 # What the search usually plays, in multiples of `runs`. Only the display of progress uses it.
 _USUAL_RUNS = 250
 
@@ -113,7 +113,7 @@ class _LawSearch:
             return self._raced([start], self._everywhere([None]))
         leaders = self._raced([start], self._everywhere(_WITH_A_CONSTANT))
         if family.takes_sigma:
-            leaders = self._raced(leaders[:1], leaders[1:] + self._two_valued())
+            leaders = self._raced(leaders[:1], leaders[1:] + self._two_valued()) + leaders
         return leaders
 
     def _two_valued(self) -> list[Candidate]:

@@ -73,6 +73,21 @@ def test_the_rounding_of_a_constant_arm_is_no_control_variate(key):
     assert found.mean == pytest.approx(exact, abs=4 * found.stderr)
 
 
+@pytest.mark.parametrize(("chance", "horizon"), [(0.99, 10), (0.999, 30), (1 - 1e-5, 300)])
+def test_a_rare_value_is_no_control_variate(chance, horizon):
+    # The best arm is played until its average is under the constant arm's, which is then kept.
+    width, alive, best_pulls = 0.5 * widest(chance), np.ones(1), 0
+    for count in range(1, horizon):
+        best_pulls += alive.sum()
+        alive = np.convolve(alive, [chance, 1 - chance])
+        alive *= width * (1 - chance - np.arange(count + 1) / count) > -0.01
+    bandit = gr.Subgaussian([0.9, 0.89], 0.5, per_arm([1, 0]), chance)
+    for seed in range(4):
+        key = jax.random.key(seed)
+        found = gr.measure(gr.Greedy(), bandit, gr.Mistakes(), horizon=horizon, key=key)
+        assert found.mean == pytest.approx(horizon - best_pulls, abs=4 * found.stderr)
+
+
 def test_the_formula_beside_constants_has_greedys_closed_form():
     bandit = gr.Subgaussian([0.5, 0.3], 2.0, per_arm([0.25, 0]))
     # Sparre Andersen's chance that a walk with no drift stays positive for n steps.
@@ -179,6 +194,13 @@ def test_they_play_under_jit_and_under_a_prior(key):
 
     assert (pulls(0.5) > 0).all()
     assert (pulls(0.7) == -1).all()
+
+    @jax.jit
+    def regret(scale):
+        bandit = gr.Subgaussian([0.6, 0.4], scale=scale)
+        return gr.simulate(gr.Greedy(), bandit, horizon=3, runs=4, key=key).regret().mean()
+
+    assert np.isnan([regret(x) for x in (0.5, 1.5, -1.0)]).tolist() == [False, True, True]
 
 
 @pytest.mark.parametrize(

@@ -114,6 +114,9 @@ def test_given_parameters_hold_every_arm_to_one_law(key):
     # Up to a gap of 0.2, the worse arm's higher value beats the best arm's lower one.
     assert found.regret == pytest.approx(1.25, abs=4 * found.stderr)
     assert (found.bandit.chance, found.certified_lower) == (0.5, None)
+    size |= {"rewards": "bounded:low=0.3,high=0.6", "sigma": None}
+    found = gr.worst_case(gr.Greedy(), gr.Identity(), **size, key=key)
+    assert found.regret == pytest.approx(0.3, rel=0.02)
 
 
 @pytest.mark.extended
