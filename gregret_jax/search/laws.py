@@ -40,8 +40,10 @@ _CHANCE_STEPS = -0.4, -0.12, 0.12, 0.4
 # The winner's gaps are scaled by these factors. The smallest finds the top of a tooth.
 _GAP_STEPS = 1.15, 1.05, 1.015
 _MOST_PASSES = 4
-# The tolerance of a race, as a share of the regret, and its budget, in multiples of `runs`.
-_TOLERANCE, _BUDGET = 0.01, 32
+# The tolerance of a race, as a share of the regret: among two-valued laws, and otherwise.
+_ROUGH, _FINE = 0.025, 0.01
+# The budget of a race, in multiples of `runs`.
+_BUDGET = 32
 # What the search usually plays, in multiples of `runs`. Only the display of progress uses it.
 _USUAL_RUNS = 250
 
@@ -75,7 +77,7 @@ def find(
         )
         for each in jax.random.split(key)
     )
-    rules = Rules(_TOLERANCE, 2 * first, _BUDGET * options.runs, caution=2.5)
+    rules = Rules(_FINE, first, _BUDGET * options.runs, caution=2.5)
     winner, *others = _LawSearch(choosing, _candidate_of(plain.bandit, problem), rules).leaders()
     doubt = plain.doubt
     if not is_rough:
@@ -104,7 +106,7 @@ class _LawSearch:
 
     def __init__(self, space: LawSpace, start: Candidate, rules: Rules) -> None:
         self._space, self._start, self._rules = space, start, rules
-        self._responses = Responses(space, rules.first_heat // 2, refines=False)
+        self._responses = Responses(space, rules.first_heat, is_rough=True)
 
     def leaders(self) -> list[Candidate]:
         """Return the costliest few instances. The plain one leads unless it is clearly beaten."""
@@ -123,12 +125,12 @@ class _LawSearch:
         # with each law against a constant on all gaps.
         field = [dataclasses.replace(start, laws=(x, y)) for x in usual for y in usual]
         field += self._promising([start], self._one_side_changed(start, (_CONSTANT, _CONSTANT)))
-        leaders = self._raced([], field + self._everywhere([(_FAIR, _FAIR)]))
+        leaders = self._raced([], field + self._everywhere([(_FAIR, _FAIR)]), _ROUGH)
         for _ in range(_MOST_PASSES):
             leader = leaders[0]
             field = self._promising([leader], self._one_side_changed(leader, leader.laws))
             field += self._everywhere([leader.laws])
-            leaders = self._raced([leader], leaders[1:] + field)
+            leaders = self._raced([leader], leaders[1:] + field, _ROUGH)
             if leaders[0].laws == leader.laws:
                 break
         return leaders
@@ -143,10 +145,14 @@ class _LawSearch:
         pairs += [(Law(chance=x), worse) for x in (*_CHANCES, spanning)]
         return pairs + [(best, Law(chance=x)) for x in (*_CHANCES, 1 - spanning)]
 
-    def _raced(self, favourites: list[Candidate], rivals: list[Candidate]) -> list[Candidate]:
+    def _raced(
+        self, favourites: list[Candidate], rivals: list[Candidate], tolerance: float = _FINE
+    ) -> list[Candidate]:
         """Return the first three of a race. A rival must beat any favourite clearly."""
         outsiders = set(rivals) - set(favourites) if favourites else set()
-        return self._space.race(favourites + rivals, self._rules, outsiders)[0][:3]
+        return self._space.race(
+            favourites + rivals, self._rules._replace(tolerance=tolerance), outsiders
+        )[0][:3]
 
     def _everywhere(self, pairs: list) -> list[Candidate]:
         """Return the promising instances with these laws, at each height and order of the arms."""

@@ -17,7 +17,7 @@ from gregret_jax.search.space import Candidate, Space
 
 # Pulls are computed on a grid of gaps with this ratio, from this share of sigma sqrt(K / T) up, and
 # interpolated.
-_RATIO, _FLAT_BELOW = 1.5, 0.05
+_RATIO, _FLAT_BELOW, _ROUGHLY_FLAT_BELOW = 1.5, 0.05, 0.4
 _MOST_LEVELS, _PEAKS = 4, 3
 #: A move must gain this share of one arm's regret.
 WORTH = 2e-4
@@ -29,22 +29,24 @@ _COSTLY, _NEGLIGIBLE_WORK = 10, 50_000
 class Responses:
     """Finds the gaps at which some arms cost most, while the other arms stay fixed."""
 
-    def __init__(self, space: Space, runs: int = 0, refines: bool = True) -> None:
+    def __init__(self, space: Space, runs: int = 0, is_rough: bool = False) -> None:
         """Set up the grid of gaps. Each point gets `runs` runs, or 0 if regrets are computed.
 
-        If it `refines`, points are added wherever the grid could hide a peak.
+        A rough grid leaves out the smallest gaps, and is not refined where it could hide a peak.
         """
-        self._space, self._pieces, self._runs, self._refines = space, space.pieces, runs, refines
+        self._space, self._pieces, self._runs, self._is_rough = space, space.pieces, runs, is_rough
         #: Log-gaps within `_same_level` count as equal. A curve of pulls has at most about
         #: `_most_gaps` points.
         self._same_level, self._most_gaps = (0.3, 48) if runs else (0.06, 200)
         self._peaks: dict[tuple, list[float]] = {}
         self._losses = evaluate(self._pieces.g, self._pieces.grid)
         low, high = self._pieces.grid[[0, -1]]
-        first = min(max(low, _FLAT_BELOW * self._pieces.scale), high)
+        first = min(
+            max(low, (_ROUGHLY_FLAT_BELOW if is_rough else _FLAT_BELOW) * self._pieces.scale), high
+        )
         size = math.ceil(math.log(high / first) / math.log(_RATIO)) + 1
         self._coarse = np.geomspace(first, high, max(size, 8) if first < high else 1)
-        if low < first:
+        if low < first and not is_rough:
             self._coarse = np.union1d(self._coarse, np.geomspace(low, first, 2 if runs else 4))
 
     def play_curves(self, frames: list[Candidate], count: int) -> None:
@@ -99,7 +101,7 @@ class Responses:
             chosen = (np.diff(np.log(gaps)) > widths) & (
                 hopes > regrets.max() + WORTH * abs(regrets.max())
             )
-            if len(gaps) > self._most_gaps or not (self._refines and chosen.any()):
+            if self._is_rough or len(gaps) > self._most_gaps or not chosen.any():
                 break
             gaps = np.union1d(gaps, np.sqrt(gaps[:-1] * gaps[1:])[chosen])
         peaks = peaks_of(grid, regrets)
