@@ -220,3 +220,34 @@ def operations_on(function: Callable[[Any], Any], argument: Any = 1.0) -> set[st
             reached.update(map(id, equation.outvars))
             names.add(equation.primitive.name)
     return names
+
+
+def split_at_last(function: Callable, *arguments: jax.Array) -> tuple[Callable, Callable]:
+    """Split a function of scalars into `early(*others)` and `late(parts, last)`.
+
+    `early` takes all arguments but the last, and returns the intermediate values that the result
+    needs from them. `late` finishes the computation from those `parts` and the last argument.
+    """
+    jaxpr = trace(function, *arguments)
+    *others, last = jaxpr.invars
+    of_others, of_last, rest = set(others), {last}, []
+    for equation in jaxpr.eqns:
+        inputs = {x for x in equation.invars if not isinstance(x, core.Literal)}
+        if inputs & of_last:
+            of_last.update(equation.outvars)
+        elif inputs & of_others:
+            of_others.update(equation.outvars)
+            continue
+        rest.append(equation)
+    read = [*(x for equation in rest for x in equation.invars), *jaxpr.outvars]
+    parts = [*dict.fromkeys(x for x in read if not isinstance(x, core.Literal) and x in of_others)]
+
+    def run(equations: list, inputs: list, values: list, outputs: list) -> list:
+        given = zip(inputs, values, strict=True)
+        return evaluate(equations, [*constants_of(jaxpr).items(), *given], outputs)
+
+    first = [equation for equation in jaxpr.eqns if of_last.isdisjoint(equation.outvars)]
+    return (
+        lambda *values: run(first, others, [*values], parts),
+        lambda values, value: run(rest, [*parts, last], [*values, value], jaxpr.outvars)[0],
+    )

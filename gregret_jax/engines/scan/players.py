@@ -1,20 +1,23 @@
 """How the scan asks a policy for its arm: by its steps, or more cheaply by its scores."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 
+from gregret_jax._support.arrays import Real, over_axis
 from gregret_jax._support.generator import random_words
-from gregret_jax._support.tracing import operations_on
+from gregret_jax._support.tracing import operations_on, split_at_last
 from gregret_jax._support.xla_hints import computed_once
 from gregret_jax.engines.argmax import pick_largest, pick_near_largest
 from gregret_jax.engines.job import Layout
 from gregret_jax.engines.noise import BLOCK, Streams, fold_in_all, tie_words
-from gregret_jax.engines.pulled import Pulled, pulled_arm
+from gregret_jax.engines.pulled import FEW_ARMS, Pulled, pulled_arm
 from gregret_jax.policies import ArmStatistics, BonusPolicy, Setting
 from gregret_jax.policies.scores import (
+    adds_its_bonus,
     checked_arm,
     checked_scores,
     ignores_t,
@@ -92,7 +95,7 @@ class Scored(NamedTuple):
     total_of_squares: Total | None = None
 
 
-class ByScores(_Player):
+class _ByScores(_Player):
     """Plays a `ScorePolicy` as its steps would, on the engine's statistics and with cheap noise."""
 
     def start(self, runs: Playing, setting: Setting) -> Scored:
@@ -113,7 +116,7 @@ class ByScores(_Player):
         own, each_run = runs.own, self._layout.each_run
         kind: Any = type(self._outline)
         if plays_as(self._outline, BonusPolicy) and ignores_t(*self._layout.first(own.setting)):
-            mean, count = mean_and_count(runs, pulled)
+            mean, count = _mean_and_count(runs, pulled)
             index = each_run(kind.arm_index, mean, count, runs.t.astype(float), own.setting)
             index = computed_once(index.astype(count.dtype), jnp.minimum(count, 1))
             return own._replace(scores=pulled.put(own.scores, index))
@@ -143,12 +146,70 @@ class ByScores(_Player):
         return ArmStatistics(runs.pulls, counts, runs.total, runs.t, *kept)
 
 
-def mean_and_count(runs: Playing, pulled: Pulled) -> tuple[jax.Array, jax.Array]:
+class ByParts(_ByScores):
+    """Plays a bonus policy on many arms, by storing the parts of each index that do not use t.
+
+    A round then updates only the pulled arm's parts, and combines the stored parts with t. That is
+    about 1.3 times as fast at 100 arms, and 1.5 times at 1,000.
+    """
+
+    def start(self, runs: Playing, setting: Setting) -> Scored:
+        own, ones = super().start(runs, setting), jnp.ones(runs.pulls.shape)
+        # An infinite mean makes an unpulled arm go first.
+        parts = jax.vmap(self._parts, (0, 0, None))(ones * jnp.inf, ones, own.setting)
+        return own._replace(scores=parts)
+
+    def choose(self, runs: Playing, randomness: Any, wanted: Any) -> Pulled:
+        scores = self._indices(runs.own.scores, runs.t, runs.own.setting)
+        return pick_largest(scores, randomness[0])
+
+    def learn(self, runs: Playing, pulled: Pulled, observed: jax.Array, randomness: Any) -> Scored:
+        parts = self._pulled_parts(runs, pulled)
+        return runs.own._replace(scores=list(map(pulled.put, runs.own.scores, parts)))
+
+    def _indices(self, parts: list, t: Real, setting: Setting) -> jax.Array:
+        def late(policy: BonusPolicy, parts: list, t: jax.Array, setting: Setting) -> jax.Array:
+            return over_axis(0, _stages(policy, setting)[1], parts, t)
+
+        # While arms are unpulled the bonus is not used, and it may be undefined for so small a t.
+        t = jnp.maximum(t, setting.arms).astype(float)
+        return self._layout.each_run(late, parts, t, setting)
+
+    def _pulled_parts(self, runs: Playing, pulled: Pulled) -> list:
+        return self._parts(*_mean_and_count(runs, pulled), runs.own.setting)
+
+    def _parts(self, mean: jax.Array, count: jax.Array, setting: Setting) -> list:
+        def early(policy: BonusPolicy, mean: jax.Array, count: jax.Array, setting: Setting) -> list:
+            return _stages(policy, setting)[0](mean, count)
+
+        return self._layout.each_run(early, mean, count, setting)
+
+
+def _stages(policy: BonusPolicy, setting: Setting) -> tuple[Callable, Callable]:
+    """Split the index into a function of the mean and count, and one of those parts and t."""
+    return split_at_last(lambda m, n, t: policy.arm_index(m, n, t, setting), *jnp.ones(3))
+
+
+def _mean_and_count(runs: Playing, pulled: Pulled) -> tuple[jax.Array, jax.Array]:
     count = pulled.peek(runs.pulls).astype(float)
     return pulled.peek(jax.tree.map(pulled.narrow, runs.total).value) / count, count
 
 
-class _Afresh(ByScores):
+def has_parts(layout: Layout) -> bool:
+    """Return whether `ByParts` can play this policy: a monotone bonus, on many arms.
+
+    Such a bonus is finite or +inf at every point where `ByParts` evaluates it.
+    """
+    outline, arms = layout.program.outline, len(layout.lanes.means)
+    is_monotone = plays_as(outline, BonusPolicy) and getattr(outline, "monotone_bonus", False)
+    if arms <= FEW_ARMS or not is_monotone or jax.config.values["jax_disable_jit"]:
+        return False
+    policy, setting = layout.first(layout.assumed_setting(jnp.ones(())))
+    is_sum = adds_its_bonus(policy, arms, layout.program.family.named)
+    return is_sum and not jnp.ndim(setting.sigma)
+
+
+class _Afresh(_ByScores):
     """Computes every score in every round, which on an accelerator costs less than keeping them."""
 
     def __init__(self, layout: Layout, streams: Streams, on_entries: bool) -> None:
@@ -171,13 +232,13 @@ class _Afresh(ByScores):
         return self._remembered(runs, pulled, observed)
 
 
-Player: TypeAlias = ByScores | _BySteps
+Player: TypeAlias = _ByScores | _BySteps
 
 
 def player_of(layout: Layout, streams: Streams) -> Player:
     if not plays_by_scores(layout.program.outline):
         return _BySteps(layout, streams, axis=0)
-    return ByScores(layout, streams)
+    return ByParts(layout, streams) if has_parts(layout) else _ByScores(layout, streams)
 
 
 def fused_player_of(layout: Layout, streams: Streams, on_entries: bool = False) -> Player:

@@ -12,16 +12,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gregret_jax._support.arrays import Real, over_axis
 from gregret_jax._support.declarations import is_users_claim
 from gregret_jax._support.generator import hashed, uniform, words_of
 from gregret_jax.engines.argmax import pick_largest
 from gregret_jax.engines.job import Layout
 from gregret_jax.engines.noise import BLOCK
 from gregret_jax.engines.pulled import Position, Pulled, arm_numbers
-from gregret_jax.engines.scan.players import ByScores, Playing, Scored, mean_and_count
-from gregret_jax.policies import BonusPolicy, Setting
-from gregret_jax.policies.scores import adds_its_bonus, ignores_t, plays_as
+from gregret_jax.engines.scan.players import ByParts, Playing, Scored, has_parts
+from gregret_jax.policies import Setting
+from gregret_jax.policies.scores import ignores_t
 
 MANY_ARMS = 500
 # The usual length of the shortlist, which allows a new arm in each round of a block, and its
@@ -37,8 +36,7 @@ _UNPULLED = 1e30
 class _Shortlist(NamedTuple):
     #: `[length, lanes]`. Spare places have a number past the last arm, and an index of -inf.
     arms: jax.Array
-    means: jax.Array
-    counts: jax.Array
+    parts: list
     #: No unlisted arm's index reaches this within the block.
     bound: jax.Array
 
@@ -48,41 +46,31 @@ def suits_a_shortlist(layout: Layout) -> bool:
 
     Rewards with few values would leave more arms tied than a list holds.
     """
-    outline, arms = layout.program.outline, len(layout.lanes.means)
-    if arms < MANY_ARMS or not layout.program.is_centred or jax.config.values["jax_disable_jit"]:
-        return False
-    if not (plays_as(outline, BonusPolicy) and getattr(outline, "monotone_bonus", False)):
+    if len(layout.lanes.means) < MANY_ARMS or not (layout.program.is_centred and has_parts(layout)):
         return False
     policy, setting = layout.first(layout.assumed_setting(jnp.ones(())))
     # A test can miss a fault, and the scan must be right whatever a user declares.
-    is_known = not is_users_claim(type(policy), "monotone_bonus") or ignores_t(policy, setting)
-    is_sum = adds_its_bonus(policy, arms, layout.program.family.named)
-    return is_known and is_sum and not jnp.ndim(setting.sigma)
+    return not is_users_claim(type(policy), "monotone_bonus") or ignores_t(policy, setting)
 
 
-class Shortlisting(ByScores):
-    """Plays a monotone bonus. In place of the arms' scores it keeps their means and counts."""
+class Shortlisting(ByParts):
+    """Plays a monotone bonus, reading in most rounds only the arms on a shortlist."""
 
     # Folding the recent sums into the totals reads every arm, so do it seldom. The rewards are
     # centred, so little precision is lost.
     settles_every = 16 * BLOCK
 
-    def _indices(self, means: jax.Array, counts: jax.Array, t: Real, setting: Setting) -> jax.Array:
-        # While arms are unpulled the bonus is not used, and it may be undefined for so small a t.
-        t = jnp.maximum(t, setting.arms).astype(float)
-        return self._layout.each_run(
-            lambda policy, *x: over_axis(0, policy.arm_index, *x), means, counts, t, setting
-        )
-
     def start(self, runs: Playing, setting: Setting) -> Scored:
         """Give unpulled arms huge random means, so that they go in random order without ties."""
         own, ones = super().start(runs, setting), jnp.ones(runs.pulls.shape)
-        largest_bonus = self._indices(0 * ones[:1], ones[:1], own.setting.horizon - 1, own.setting)
+        parts = [x[None] for x in self._parts(0 * ones[0], ones[0], own.setting)]
+        largest_bonus = self._indices(parts, own.setting.horizon - 1, own.setting)
         draws = uniform(hashed(words_of(self._streams.init), arm_numbers(ones)))
         means = jnp.where(largest_bonus < 1e-10 * _UNPULLED, _UNPULLED * (1 + draws), jnp.inf)
-        blank = ones[:_LENGTH]
-        empty = _Shortlist(blank.astype(jnp.int32), blank, blank, jnp.inf * ones[0])
-        return own._replace(scores=[means.astype(float), ones], shortlist=empty)
+        parts = jax.vmap(self._parts, (0, 0, None))(means.astype(float), ones, own.setting)
+        unlisted = jnp.zeros((_LENGTH, ones.shape[1]), jnp.int32)
+        empty = _Shortlist(unlisted, [x[:_LENGTH] for x in parts], jnp.inf * ones[0])
+        return own._replace(scores=parts, shortlist=empty)
 
     def before_block(self, runs: Playing) -> Scored:
         """Make a new shortlist when a block starts.
@@ -98,31 +86,28 @@ class Shortlisting(ByScores):
 
     def _listed(self, own: Scored, t: jax.Array) -> _Shortlist:
         last = jnp.minimum((t + BLOCK).astype(float), own.setting.horizon - 1)
-        highest = self._indices(own.scores[0], own.scores[1], last, own.setting)
+        highest = self._indices(own.scores, last, own.setting)
         size = len(highest)
         highest = jnp.pad(highest, ((0, -size % _GROUPS), (0, 0)), constant_values=-jnp.inf)
         level = _level(highest, size)
         arms, count = _places(highest, level)
         slack = 4 * jnp.finfo(level.dtype).eps * jnp.abs(level)
-        means, counts = (_taken(x, arms) for x in own.scores)
-        bound = jnp.where(count <= _LENGTH, level + slack, jnp.inf)
-        is_spare = arms >= size
-        return _Shortlist(
-            arms, jnp.where(is_spare, -jnp.inf, means), jnp.where(is_spare, 1, counts), bound
-        )
+        ones = jnp.ones_like(level)
+        blanks = self._parts(-jnp.inf * ones, ones, own.setting)
+        parts = [
+            jnp.where(arms < len(x), _taken(x, arms), blank)
+            for x, blank in zip(own.scores, blanks, strict=True)
+        ]
+        return _Shortlist(arms, parts, jnp.where(count <= _LENGTH, level + slack, jnp.inf))
 
     def choose(self, runs: Playing, randomness: Any, wanted: Any) -> Pulled:
         listed, setting = runs.own.shortlist, runs.own.setting
-        place = pick_largest(
-            self._indices(listed.means, listed.counts, runs.t, setting), randomness[0]
-        )
-        mean, count = place.take(listed.means)[None], place.take(listed.counts)[None]
-        best = self._indices(mean, count, runs.t, setting)[0]
+        place = pick_largest(self._indices(listed.parts, runs.t, setting), randomness[0])
+        best = self._indices([place.take(x)[None] for x in listed.parts], runs.t, setting)[0]
         is_sure, arm = (best > listed.bound) & (place.arm >= 0), place.take(listed.arms)
 
         def among_all() -> jax.Array:
-            scores = self._indices(runs.own.scores[0], runs.own.scores[1], runs.t, setting)
-            return jnp.where(is_sure, arm, pick_largest(scores, randomness[0]).arm)
+            return jnp.where(is_sure, arm, ByParts.choose(self, runs, randomness, wanted).arm)
 
         chosen = jax.lax.cond(is_sure.all(), lambda: arm, among_all)
         return Position(chosen, jnp.where(is_sure, place.arm, -1))
@@ -130,16 +115,13 @@ class Shortlisting(ByScores):
     def learn(self, runs: Playing, pulled: Pulled, observed: jax.Array, randomness: Any) -> Scored:
         assert isinstance(pulled, Position)
         assert pulled.place is not None
-        own, (mean, count) = runs.own, mean_and_count(runs, pulled)
+        own, parts = runs.own, self._pulled_parts(runs, pulled)
         listed = own.shortlist._replace(
-            means=Position(pulled.place).put(own.shortlist.means, mean),
-            counts=Position(pulled.place).put(own.shortlist.counts, count),
+            parts=list(map(Position(pulled.place).put, own.shortlist.parts, parts)),
             # If an arm that is not on the list was pulled, the list is out of date.
             bound=jnp.where(pulled.place < 0, jnp.inf, own.shortlist.bound),
         )
-        return own._replace(
-            scores=list(map(pulled.put, own.scores, (mean, count))), shortlist=listed
-        )
+        return own._replace(scores=list(map(pulled.put, own.scores, parts)), shortlist=listed)
 
 
 def _taken(array: jax.Array, rows: jax.Array) -> jax.Array:
