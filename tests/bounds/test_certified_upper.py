@@ -188,7 +188,7 @@ def test_a_user_policy_has_one_and_others_are_told_why_not(key):
         def bonus(self, count, t, setting):
             return count / t
 
-    for policy, why in (gr.Thompson(), "needs a bonus"), (Rising(), "bonus rises with count"):
+    for policy, why in (gr.Thompson(), "plus a bonus"), (Rising(), "bonus rises with count"):
         upper = gr.certified_upper(policy, gr.Identity(), **problem)
         assert (upper.value, upper.method) == (200, "T max g")
         assert why in upper.notes[0]

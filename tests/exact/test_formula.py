@@ -9,6 +9,7 @@ from reference_bonus import KINDS, Shaped, plain_pulls, plain_rounds, pulls_by_q
 from scipy import integrate, stats
 
 import gregret_jax as gr
+from gregret_jax.exact.base import Noise
 from gregret_jax.exact.bonus import BonusFormula
 from gregret_jax.rewards import Family
 
@@ -154,7 +155,7 @@ def test_a_batch_is_its_entries():
 
 @pytest.mark.parametrize("horizon", [10_000, *extended(10**12)])
 def test_a_finer_table_moves_the_worst_case_little(horizon):
-    formula = BonusFormula(gr.MOSS(), Family.of("gaussian"), 10, horizon, np.ones(1))
+    formula = BonusFormula(gr.MOSS(), Family.of("gaussian"), 10, horizon, Noise(np.ones(1), 1.0))
     gaps = 5.53 / horizon**0.5 * (np.arange(10) > 0)
     coarse, fine = formula.quick(-gaps, False, 1), formula.pulls(-gaps, horizon, 1e-3)
     assert coarse.mean[1] == pytest.approx(fine.mean[1], rel=2e-4)
@@ -179,7 +180,7 @@ class Unending(gr.BonusPolicy):
         (gr.UCB1(), equal_gaps(2, 1), {}, "depends on the round.*use measure"),
         (gr.Thompson(), equal_gaps(2, 1), {}, "not an arm's mean plus a bonus"),
         (gr.UCB2(), equal_gaps(2, 1), {}, "not an arm's mean plus a bonus"),
-        (gr.MOSS(), gr.Bernoulli([0.5, 0.4]), {}, "needs Gaussian arms"),
+        (gr.MOSS(), gr.Bernoulli([0.5, 0.4]), {}, "Bernoulli"),
         (Unending(), equal_gaps(2, 1), {}, "not finite at count 7"),
         (gr.MOSS(), equal_gaps(2, 1), {"g": gr.Timed(lambda d, t: d)}, "Timed"),
         (gr.MOSS(), equal_gaps(2, 1), {"rtol": 1e-9}, "rtol"),
