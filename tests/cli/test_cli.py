@@ -172,7 +172,10 @@ def test_long_work_shows_a_bar_and_ctrl_c_stops_it():
         env=os.environ | {"TTY_COMPATIBLE": "1", "TERM": "xterm"},
     ) as process:
         try:
-            assert b"simulating" in process.stderr.read(256)
+            shown = b""
+            while b"simulating" not in shown:
+                shown += (more := process.stderr.read(64))
+                assert more, shown
             process.send_signal(signal.SIGINT)
             out, err = process.communicate(timeout=30)
         finally:
