@@ -89,7 +89,10 @@ def listing_of(rows: pd.DataFrame, most: int | None = None) -> Listing:
         )
     level = rows.attrs.get("risk", "")
     estimates = {
-        "worst case" if is_search else quantity_in(rows): ("regret", "stderr"),
+        "worst case" if is_search and "against" not in rows else quantity_in(rows): (
+            "regret",
+            "stderr",
+        ),
         "behind the first": ("behind", "behind_stderr"),
         f"{level} quantile": ("quantile", "quantile_stderr"),
         f"{level} CVaR": ("cvar", "cvar_stderr"),

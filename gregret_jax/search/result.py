@@ -178,7 +178,8 @@ class WorstCase(Tabular):
         upper, lower = self.upper_certificate, self.lower_certificate
         how = "computed" if self.engine == EXACT else "measured"
         found = f"{with_error(self.regret, self.stderr)} ({how})"
-        lines = [f"The worst case over {self._class} is at least {found}."]
+        what = "worst case" if self.against is None else "largest excess regret"
+        lines = [f"The {what} over {self._class} is at least {found}."]
         if upper and upper.is_trivial:
             lines.append(
                 f"Its only upper bound is the trivial one, T max g = {shown(upper.value)}."
