@@ -44,6 +44,8 @@ _MOST_PASSES = 4
 _ROUGH, _FINE = 0.025, 0.01
 # The budget of a race, in multiples of `runs`.
 _BUDGET = 32
+# A race that confirms the winner plays at most this many rounds x arms for each of `runs`.
+_MOST_WORK = 4e7
 # What the search usually plays, in multiples of `runs`. Only the display of progress uses it.
 _USUAL_RUNS = 250
 
@@ -81,8 +83,9 @@ def find(
     winner, *others = _LawSearch(choosing, _candidate_of(plain.bandit, problem), rules).leaders()
     doubt = plain.doubt
     if not is_rough:
+        affordable = max(_MOST_WORK / (problem.horizon * problem.arms), _BUDGET)
         winner, own_doubt = sampled.confirmed(
-            confirming, lambda x: _neighbours(confirming, x), winner, others, options
+            confirming, lambda x: _neighbours(confirming, x), winner, others, options, affordable
         )
         doubt = own_doubt or doubt
     return sampled.finding_of(choosing, winner, options.runs, plain.history, doubt)

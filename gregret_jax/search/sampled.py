@@ -165,13 +165,19 @@ def confirmed(
     winner: Candidate,
     runners_up: list[Candidate],
     options: SearchOptions,
+    affordable: float = np.inf,
 ) -> tuple[Candidate, str | None]:
-    """Return the winner after any moves to a costlier rival, and any doubt that it is a peak."""
+    """Return the winner after any moves to a costlier rival, and any doubt that it is a peak.
+
+    No race has a budget of more than `affordable` times `runs`.
+    """
     runs, earlier = options.runs, [winner, *runners_up]
     for moves_left in range(0 if options.only_climbs else _MOVES, -1, -1):
         rivals = [instance for instance in rivals_of(winner) + earlier if instance != winner]
         tolerance, margin = _TOLERANCE * np.array([_CLOSE, _GAIN] if moves_left else [1, 1])
-        rules = Rules(tolerance, max(runs // 2, 64), _SETTLING * runs, margin, caution=2)
+        rules = Rules(
+            tolerance, max(runs // 2, 64), int(min(_SETTLING, affordable) * runs), margin, caution=2
+        )
         (leader, *others), doubt = space.race([winner, *rivals], rules, rivals)
         if leader == winner and doubt > tolerance:
             # The runs were spread over many rivals, so give as many again to the nearest two. Where
