@@ -51,7 +51,7 @@ def policy_tables(report, folder):
                 ax.plot(regret, order, marker, markersize=4.5, label=name)
             ax.set(title=title, xscale="log", xlabel="worst-case g-regret")
             ax.xaxis.set(major_formatter="{x:g}", minor_formatter="")
-            ax.xaxis.get_major_locator().set_params(subs=(1, 2, 5))
+            ax.xaxis.get_major_locator().set_params(subs=(1, 3))
         axes[0].invert_yaxis()
         axes[0].legend(loc="upper right")
         columns = [(g, name) for g in TRANSFORMS for name in both]
