@@ -131,9 +131,10 @@ class Evaluator(Protocol):
     def slopes(
         self, gaps: np.ndarray, best: np.ndarray, falls: np.ndarray, is_late: bool
     ) -> Slopes:
-        """Return the slopes for one step of a climb, in which the means drop by about `falls`.
+        """Return the regrets and their derivatives, for one step of gradient ascent.
 
-        A step that `is_late` in the climb needs them more accurately than an early one.
+        `falls` says how far each mean falls in a typical step, and the slope's error is measured in
+        that direction. If the step `is_late` in the climb, more runs may be played to reduce it.
         """
 
     def work(self, gaps: np.ndarray, best: np.ndarray) -> np.ndarray:

@@ -92,7 +92,8 @@ class Program:
     recorded_rounds: int = 0
     #: Whether a reward's noise is indexed by its arm and pull number, and not by its round.
     noise_by_arm: bool = False
-    #: The policy's leaves that are neither hyperparameters nor weights. The digest covers them.
+    #: An entry for each leaf of the policy: its value, or None for a hyperparameter or a weight.
+    #: They are not compared, since `family.digest` covers them.
     constants: list[Any] = dataclasses.field(compare=False, kw_only=True)
     is_metered: bool = False
     #: Whether the means are shifted so that the best is 0.

@@ -61,7 +61,10 @@ class Paired:
         return np.sum(votes * chances, axis=0) / votes.sum(axis=0)
 
     def samples(self, policy: Policy, bandits: list[Bandit], runs: int) -> np.ndarray:
-        """Return samples `[*policies, instances, runs]`, for one policy or a batch `[n, 1]`."""
+        """Return samples `[*policies, instances, runs]`, for one policy or a batch `[n, 1]`.
+
+        Each is the objective's value plus one run's influence on it.
+        """
         key = next(self._keys)
         return _by_stack(lambda x: self._samples(self._sampler(policy, x), key, runs), bandits, -2)
 

@@ -116,7 +116,7 @@ class Barrier:
     def _heights(self, counts: np.ndarray) -> np.ndarray:
         """Return the barrier at these counts.
 
-        Past the last count it continues with the same slope, and levels off like 1 / sqrt(n).
+        Beyond `self.last` it is continued as a + b / sqrt(n), with the same value and slope there.
         """
         offset, before = self.offset, math.floor(0.999 * self.last) or 1
         self._sample(counts)

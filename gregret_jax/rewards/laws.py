@@ -29,7 +29,7 @@ def law_of(bandit: Bandit) -> str:
 def law_fault(bandit: Bandit) -> str | None:
     """Return a message if draws from the bandit contradict `law_of`, or else None.
 
-    A built-in family is not tested.
+    A user's traced bandit cannot be tested, so it gets a message too. A built-in passes untested.
     """
     name = type(bandit).__name__
     if as_built_in(type(bandit)):

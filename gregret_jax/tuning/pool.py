@@ -79,7 +79,10 @@ class InstancePool:
     def _heat(
         self, samples: np.ndarray, policy: Policy, members: np.ndarray, places: tuple, runs: int
     ) -> np.ndarray:
-        """Return `samples` extended to `runs` runs: fresh at `places`, and NaN elsewhere."""
+        """Return `samples` with new runs appended, to make at least `runs`.
+
+        Only the entries `samples[places]` are played. The others get NaN for the new runs.
+        """
         free = self._paired.free_runs(samples[..., :0].sum(axis=-1)[places].size)
         fresh = self._paired.samples(
             policy, self._bandits(members), max(runs - samples.shape[-1], free, 2)
