@@ -159,7 +159,7 @@ def test_it_reaches_a_plain_loops_grid_and_its_own_plain_family(key):
         found = gr.worst_case(*given, **size, key=key)
         rewards = "gaussian" if size["sigma"] else "bernoulli"
         plain = gr.worst_case(*given, **size | {"rewards": rewards}, certify=False, key=key)
-        assert found.regret > plain.regret - 3 * np.hypot(found.stderr, plain.stderr)
+        assert found.regret >= plain.regret - 3 * np.hypot(found.stderr, plain.stderr)
         assert_is_in_its_class(found.bandit)
         shortfalls.append(1 - found.regret / row["regret"])
     assert sum(x > 0.03 for x in shortfalls) <= 1, shortfalls
