@@ -79,6 +79,8 @@ class Report(NamedTuple):
     engine: str
     dominated: bool = False
     is_weighted: bool = False
+    #: Whether the runs were too noisy to reach the error that was asked for.
+    is_unfinished: bool = False
     #: A sample for each run. Their mean is the regret.
     samples: np.ndarray = np.zeros(0)
     #: The runs' own outcomes times their weights, which a check against a bound needs.

@@ -12,11 +12,17 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from gregret_jax._support.errors import BadValue
+
 _Record = TypeVar("_Record")
 _Function = TypeVar("_Function", bound=Callable)
 
-#: By default a reported regret is as accurate as this many times `runs` plain runs.
+#: By default a reported regret is as accurate as this many times `runs` plain runs, if they are
+#: cheap.
 FINAL_RUNS = 128
+#: The largest error of a result by default, as a share of its regret. The tolerances of a search's
+#: races are written for this `rtol`.
+USUAL_RTOL = 0.01
 #: The names of the built-in families of rewards, which are the modules of `rewards/families/`.
 FAMILY_NAMES = [
     x.name for x in pkgutil.iter_modules([str(Path(__file__).parent / "rewards" / "families")])
@@ -120,11 +126,17 @@ class SearchOptions(_Checked):
         "N",
         (2, 2**31 - 1),
     )
+    rtol: float | None = option(
+        None,
+        "The standard error to reach, as a share of the regret. The search looks no closer than "
+        f"that. By default it is at most {USUAL_RTOL}, and less where runs are cheap.",
+        "X",
+        (0.001, 0.2),
+    )
     final_runs: int | None = option(
         None,
         "Exactly how many runs stand behind a reported regret, which is then never computed. By "
-        f"default they give the error of at least {FINAL_RUNS} times `runs` plain ones, unless "
-        "they are very costly.",
+        "default `rtol` decides.",
         "N",
         (2, 2**31 - 1),
     )
@@ -141,6 +153,16 @@ class SearchOptions(_Checked):
         "is proved.",
         "POLICY",
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.rtol is not None and self.final_runs is not None:
+            raise BadValue("rtol and final_runs both set the result's error; pass only one")
+
+    @property
+    def looseness(self) -> float:
+        """The factor by which `rtol` widens the tolerances of the search."""
+        return 1.0 if self.rtol is None else self.rtol / USUAL_RTOL
 
     @property
     def has_given_starts(self) -> bool:

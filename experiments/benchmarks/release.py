@@ -89,7 +89,7 @@ def show(name, before, after, memory, found=""):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="only the rows whose name has one of these")
-    parser.add_argument("--against", default="2df236f", metavar="COMMIT")
+    parser.add_argument("--against", default="3738b7c", metavar="COMMIT")
     parser.add_argument("--quick", action="store_true", help="a small problem, to check the script")
     options = parser.parse_args()
     words = options.words or (["--help", "1e4 rounds"] if options.quick else [""])

@@ -14,6 +14,7 @@ from gregret_jax.engines.choice import engine_of_each
 from gregret_jax.estimation.controls import controls, corrected
 from gregret_jax.estimation.effort import Effort, Progress
 from gregret_jax.estimation.estimate import (
+    DOMINATED_NOTE,
     Estimate,
     at_least,
     linearised,
@@ -30,13 +31,17 @@ from gregret_jax.estimation.weighting import (
     choose_tilts,
 )
 from gregret_jax.evaluator import Report
+from gregret_jax.options import USUAL_RTOL
 
 # The first batch has this share of the requested runs, since control variates may make that enough.
 _FIRST_SHARE = 1 / 4
-# The work is capped at `_ROUNDS_PER_RUN` rounds for each requested run, unless the standard error
-# is still over the share `_COARSEST` of the mean.
-_ROUNDS_PER_RUN, _COARSEST = 80_000, 0.009
-_SPARE, _FEWEST_RUNS = 1.05, 256
+# By default the work is capped at `_ROUNDS_PER_RUN` rounds for each requested run, unless the error
+# is still over `USUAL_RTOL`.
+_ROUNDS_PER_RUN, _FEWEST_RUNS = 2000, 512
+# Plan for an error a little under the target, so that one more batch is rarely needed.
+_SPARE = 1.1
+# An `rtol` is given up if the runs' standard deviation is over this many times the regret.
+_WIDEST_SPREAD = 5
 # A probability, a tail or a difference is far noisier than a mean regret, so runs are added until
 # its error is the share `_FINE` of its value. For each requested run, at most `_MOST_FURTHER` runs
 # and `_FURTHER_ROUNDS` rounds are played.
@@ -143,7 +148,12 @@ class RunningEstimate:
 
 def affordable_runs(runs: int, cost: float) -> int:
     """Return `runs`, or fewer if runs that each take `cost` rounds of the scan are too slow."""
-    return min(runs, max(int(runs * _ROUNDS_PER_RUN / cost), _FEWEST_RUNS))
+    return min(runs, _rounded_up(runs * _ROUNDS_PER_RUN / cost))
+
+
+def _rounded_up(runs: float) -> int:
+    """Return at least so many runs, in whole pairs of tiles, which take no longer."""
+    return _FEWEST_RUNS * math.ceil(runs / _FEWEST_RUNS)
 
 
 def run_cost(sampler: Sampler) -> float:
@@ -159,36 +169,59 @@ def reported(
     runs: int,
     exactly: bool = False,
     progress: Progress | None = None,
+    rtol: float | None = None,
 ) -> Report:
-    """Return one instance's regret, with about the standard error of `runs` plain runs.
+    """Return one instance's regret, with a standard error of the share `rtol` of it.
 
-    With `exactly`, just that many runs are played. A second sampler is a rival's, and the result is
-    then the excess over the rival's regret, on paired runs.
+    Without `rtol`, the error is that of `runs` plain runs if they are cheap, and at most
+    `USUAL_RTOL`. With `exactly`, just that many runs are played. A second sampler is a rival's, and
+    the result is then the excess over the rival's regret, on paired runs.
     """
     sampler, *rivals = samplers
     cost = 0.0 if exactly else run_cost(sampler)
     most = runs if exactly else affordable_runs(runs, cost)
-    free = tiling.free_runs(sampler.example.arms)
-    first = min(most, most if exactly else max(int(_FIRST_SHARE * runs), _FEWEST_RUNS, free))
+    first = max(_FEWEST_RUNS, tiling.free_runs(sampler.example.arms))
+    if rtol is None:
+        first = runs if exactly else min(max(int(_FIRST_SHARE * most), first), runs)
     # The planned work is a guess, since it is not yet known how much the control variates save.
-    effort = Effort(progress, PILOT_RUNS + min(2 * first, runs))
+    effort = Effort(progress, PILOT_RUNS + first * (1 if exactly else 2))
     both = [RunningEstimate(each, key) for each in (sampler.replace(effort=effort), *rivals)]
+    own = both[0]
 
-    def report_from(count: int, later: int = 0) -> Report:
-        effort.plan(max(count - both[0].runs, 0), later)
+    def reports_from(count: float, later: int = 0) -> tuple[Report, Report]:
+        """Return the result and the policy's own report, from at least this many runs."""
+        effort.plan(max(count - own.runs, 0), later)
         for each in both:
-            each.extend_to(count)
-        return functools.reduce(Report.less, [each.report() for each in both])
+            each.extend_to(math.ceil(count))
+        reports = [each.report() for each in both]
+        return functools.reduce(Report.less, reports), reports[0]
 
-    found = report_from(first, min(first, runs - first))
-    if first < runs:
+    def runs_for(error: float) -> float:
+        return own.runs * min(found.stderr / (error + 1e-300), 1e3) ** 2
+
+    found, alone = reports_from(first, 0 if exactly else first)
+    if rtol is None and first < most:
         samples, controlled = np.subtract.reduce([each.samples() for each in both])
         saving = controlled.var() / samples.var() if samples.var() else 1.0
-        coarse = controlled.var() / max((_COARSEST * controlled.mean()) ** 2, 1e-300)
-        found = report_from(min(runs, math.ceil(_SPARE * min(saving * runs, max(most, coarse)))))
-    if not exactly and (rivals or not sampler.is_sum):
+        found, alone = reports_from(min(_SPARE * saving * runs, most))
+    if rtol is None and not exactly and (rivals or not sampler.is_sum):
         cost += _WEIGHING if found.is_weighted else 0
-        fine = both[0].runs * min(found.stderr / (_FINE * abs(found.regret) + 1e-300), 1e3) ** 2
-        found = report_from(int(min(fine, runs * min(_MOST_FURTHER, _FURTHER_ROUNDS / cost))))
+        further = runs * min(_MOST_FURTHER, _FURTHER_ROUNDS / cost)
+        found, alone = reports_from(min(runs_for(_FINE * abs(found.regret)), further))
+    rtol = rtol or USUAL_RTOL
+    budget = (_WIDEST_SPREAD / rtol) ** 2
+    while not exactly and (needed := runs_for(rtol * abs(alone.regret or found.regret))) > own.runs:
+        if own.runs >= budget:
+            found = found._replace(is_unfinished=True)
+            break
+        # One outlier can overstate the runs that are needed, so at most quadruple them at once.
+        wanted = min(_SPARE * needed, 4 * own.runs)
+        found, alone = reports_from(min(_rounded_up(wanted), budget))
     effort.finish()
     return found
+
+
+def notes_on(report: Report) -> tuple[str, ...]:
+    """Return a sentence for each of the report's flags that needs attention."""
+    unfinished = "The runs are too noisy to reach rtol, so the error is larger than was asked."
+    return (DOMINATED_NOTE,) * report.dominated + (unfinished,) * report.is_unfinished

@@ -10,6 +10,8 @@ from gregret_jax.evaluator import Costs
 
 # An outsider, which is an entrant that is expected to lose, must win by this many standard errors.
 _HANDICAP_ERRORS = 3.0
+# A heat is not cut below this many runs, which are needed to estimate their own error.
+_FEWEST_RUNS = 32
 
 
 class Rules(NamedTuple):
@@ -19,12 +21,23 @@ class Rules(NamedTuple):
     tolerance: float
     first_heat: int
     #: The budget of runs, summed over all entrants.
-    most_runs: int
+    most_runs: float
     #: An outsider, which is expected to lose, must lead by this share of the regret to win.
     margin: float = 0.003
     #: An outsider is dropped once its lead is this many standard errors below the tolerance.
     caution: float = 1.0
     largest_heat: float = math.inf
+
+    def loosened(self, factor: float) -> "Rules":
+        """Return the rules with tolerances this many times as wide, and budgets to match."""
+        first = max(int(self.first_heat / max(factor, 1) ** 2), min(self.first_heat, _FEWEST_RUNS))
+        return self._replace(
+            tolerance=factor * self.tolerance,
+            margin=factor * self.margin,
+            first_heat=first,
+            most_runs=self.most_runs / factor**2,
+            largest_heat=max(self.largest_heat / factor**2, first),
+        )
 
 
 class Placings(NamedTuple):

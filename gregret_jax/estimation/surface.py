@@ -38,7 +38,8 @@ _UNSEEN = 2.0
 # Until a disaster is found, at most `_MOST_PILOTS` instances get a pilot. Instances within `_NEAR`
 # of each other, in log-gaps and height, share one.
 _MOST_PILOTS, _NEAR = 48, 0.2
-_FEWEST_WEIGHTED, _FEWEST_CONTROLLED = 256, 128
+# Weighted runs are noisier, so an instance gets four times as many, up to a number in this range.
+_FEWEST_WEIGHTED, _FEWEST_CONTROLLED = (64, 256), 128
 # A climb whose regret is within the share `_CONTENDING` of the best gets runs until the slope of
 # log(regret) has the error `_SLOPE_ERROR`. That finds a usual peak's value to about 0.1%.
 _CONTENDING, _SLOPE_ERROR = 0.01, 0.035
@@ -92,8 +93,16 @@ class Surface:
     """
 
     def __init__(
-        self, sampler: Sampler, periods: Periods, problem: Problem, key: jax.Array, runs: int
+        self,
+        sampler: Sampler,
+        periods: Periods,
+        problem: Problem,
+        key: jax.Array,
+        runs: int,
+        looseness: float = 1.0,
     ) -> None:
+        # A peak's value is off by the square of the slope's error.
+        self._slope_error = _SLOPE_ERROR * math.sqrt(looseness)
         [self._objective], self._problem, self._runs = sampler.objectives, problem, runs
         self._steering, self._periods = _ByPeriods(self._objective, periods), periods
         self._template = sampler.replace(objectives=(self._steering,), checkpoints=periods.ends)
@@ -167,7 +176,8 @@ class Surface:
         found = self._archive.shares(gaps, best, prices, is_weighted)
         effective = np.array(list(map(effective_runs, found)))
         goals = np.where(wanted, runs, min(runs, _MOST_RUNS * self._runs // 4))
-        goals = np.where(is_weighted, np.maximum(goals, _FEWEST_WEIGHTED), goals)
+        fewest = np.clip(4 * runs, *_FEWEST_WEIGHTED)
+        goals = np.where(is_weighted, np.maximum(goals, fewest), goals)
         is_short = (wanted | (effective == 0)) & (effective < 0.8 * goals)
         for short in (np.flatnonzero(is_short & kind) for kind in (~is_weighted, is_weighted)):
             if not short.size:
@@ -251,7 +261,7 @@ class Surface:
             size = np.abs(regret).max() + 1e-300
             # Allow for the error, so that a climb is not dropped because of noise.
             contends = regret + error / 2 >= regret.max() - _CONTENDING * size
-            enough = effective * (error / size / _SLOPE_ERROR) ** 2
+            enough = effective * (error / size / self._slope_error) ** 2
             self._wanted = np.clip(contends * enough, self._runs, _MOST_RUNS * self._runs)
         return Slopes(regret, np.abs(regret), by_mean, by_loss.reshape(prices.shape))
 

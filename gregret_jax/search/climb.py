@@ -29,6 +29,11 @@ class History:
     #: The best mean at each step, `[steps, starts]`.
     best_mean: np.ndarray
 
+    @classmethod
+    def of(cls, space: Space, path: list[list[Candidate]], regret: np.ndarray) -> "History":
+        """Return the history of climbs through these instances, `[steps][starts]`."""
+        return cls(regret, *map(np.array, zip(*map(space.arrays, path), strict=True)))
+
 
 @functools.lru_cache(maxsize=4)
 def default_optimizer(steps: int) -> optax.GradientTransformation:
@@ -84,6 +89,8 @@ class Climbs(NamedTuple):
     ends: list[Candidate]
     #: The point of each climb that had the largest estimate.
     highest: list[Candidate]
+    #: The instances at each step, `[steps][starts]`.
+    path: list[list[Candidate]]
     history: History
 
 
@@ -132,9 +139,10 @@ def climb(
         point = stepper.up(_gradient(space, instances, slopes) / np.where(size > 0, size, 1))
         points.append(point)
         progress((step + 1) / steps)
-    history = History(np.array(regrets), *map(np.array, zip(*map(space.arrays, path), strict=True)))
+    history = History.of(space, path, np.array(regrets))
     highest = [path[step][i] for i, step in enumerate(history.regret.argmax(axis=0))]
-    return Climbs(instances_at(np.mean(points[-max(steps // 4, 1) :], axis=0)), highest, history)
+    ends = instances_at(np.mean(points[-max(steps // 4, 1) :], axis=0))
+    return Climbs(ends, highest, path, history)
 
 
 def _falls(space: Space, instances: list[Candidate]) -> np.ndarray:

@@ -45,6 +45,7 @@ from gregret_jax.search.climb import batched
 from gregret_jax.search.finding import Finding
 from gregret_jax.search.pieces import Pieces
 from gregret_jax.search.result import WorstCase
+from gregret_jax.search.simulated_space import order_matters
 
 _Result = TypeVar("_Result")
 # The usual share of a sampled search's time that goes on finding the instance.
@@ -159,7 +160,7 @@ class Search:
     @property
     def _looks_everywhere(self) -> bool:
         """Whether the search is unrestricted, so that ending below a lower bound is a fault."""
-        return not (self.options.only_climbs or sampled.order_matters(self.policies, self.g))
+        return not (self.options.only_climbs or order_matters(self.policies, self.g))
 
     def start_certifying(self, key: jax.Array) -> concurrent.futures.Future[bracket.Proofs]:
         """Start to prove the bounds in another thread, if the options ask for any."""
@@ -279,13 +280,14 @@ class Search:
         if not report.is_computed:
             runs = options.final_runs or self.accuracy * options.runs
             samplers = self._samplers(found.bandit, is_paired)
-            report = reported(samplers, key, runs, options.final_runs is not None, progress)
+            exactly = options.final_runs is not None
+            report = reported(samplers, key, runs, exactly, progress, options.rtol)
         can_tie = objective_of(self.g).is_a_mean or options.against is not None
         if report.regret >= 0 or problem.gap_range[0] > 0 or not can_tie:
             return found._replace(report=report)
         # A search tries only positive gaps. If those all cost less than 0, equal means are worst.
         tied = problem.bandit(np.zeros(problem.arms), problem.best_mean(0.0, 1.0))
-        free = report._replace(regret=0.0, stderr=0.0, dominated=False, samples=0 * report.samples)
+        free = Report(0.0, 0.0, report.pulls, report.engine, samples=0 * report.samples)
         return found._replace(bandit=tied, report=free)
 
     def concluded(self, found: Finding, proofs: bracket.Proofs) -> WorstCase:

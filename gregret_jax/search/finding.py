@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gregret_jax.bounds.catalogue import verdicts_on
-from gregret_jax.estimation.estimate import DOMINATED_NOTE
+from gregret_jax.estimation.measuring import notes_on
 from gregret_jax.evaluator import Report
 from gregret_jax.objectives.base import Loss
 from gregret_jax.objectives.survey import evaluate
@@ -49,7 +49,6 @@ class Finding(NamedTuple):
             "than two standard errors.": never_loses,
             f"The search did not confirm a local maximum: {self.doubt}.": self.doubt,
             f"The supremum is only approached, as gaps tend to {limits}, where g jumps.": limits,
-            DOMINATED_NOTE: report.dominated,
         }
         return WorstCase(
             policy=policy,
@@ -64,7 +63,7 @@ class Finding(NamedTuple):
             settled=self.doubt is None,
             attained=not limits,
             dominated=report.dominated,
-            notes=(*filter(notes.get, notes), *proofs.notes),
+            notes=(*filter(notes.get, notes), *notes_on(report), *proofs.notes),
             bounds=verdicts_on(policy, g, problem) if against is None else (),
             history=self.history,
             lower_certificate=proofs.lower,

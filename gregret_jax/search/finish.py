@@ -28,9 +28,9 @@ def tidy(space: Space, starts: list[Candidate], ends: list[Candidate]) -> list[C
     tidied = []
     for peak in peaks:
         gaps = np.exp(np.log([version.gaps for version in peak]).mean(axis=0))
-        gaps = np.clip([float(f"{x:.4g}") for x in gaps], *space.pieces.around(peak[0].gaps))
+        gaps = np.clip(gaps, *space.pieces.around(peak[0].gaps))
         height = round(float(np.mean([version.height for version in peak])), 4)
-        instance = snapped(space, peak[0].with_gaps(gaps))
+        instance = rounded(space, peak[0].with_gaps(gaps))
         # A climb cannot reach the ends of the means' range, so try a nearby end directly.
         heights = [height, round(height)] if abs(height - round(height)) < 0.15 else [height]
         tidied += [dataclasses.replace(instance, height=float(h)) for h in heights]
@@ -58,6 +58,12 @@ def _same_peak(space: Space, first: Candidate, second: Candidate) -> bool:
         and np.array_equal(np.diff(first.gaps) > 0, np.diff(second.gaps) > 0)
         and np.abs(np.log(first.gaps) - np.log(second.gaps)).max() < np.log(_SAME_LEVEL)
     )
+
+
+def rounded(space: Space, instance: Candidate) -> Candidate:
+    """Return the instance with its gaps rounded to four digits within their pieces, and snapped."""
+    gaps = np.clip([float(f"{x:.4g}") for x in instance.gaps], *space.pieces.around(instance.gaps))
+    return snapped(space, instance.with_gaps(gaps))
 
 
 def snapped(space: Space, instance: Candidate) -> Candidate:

@@ -27,7 +27,8 @@ from gregret_jax.search import sampled
 from gregret_jax.search.finding import Finding
 from gregret_jax.search.law_space import CLEARANCE, LawSpace
 from gregret_jax.search.pieces import Pieces
-from gregret_jax.search.responses import Responses
+from gregret_jax.search.responses import Grid, Responses
+from gregret_jax.search.simulated_space import order_matters
 from gregret_jax.search.space import Candidate
 
 Laws = tuple[Law, Law]
@@ -40,6 +41,7 @@ _CHANCE_STEPS = -0.4, -0.12, 0.12, 0.4
 # The winner's gaps are scaled by these factors. The smallest finds the top of a tooth.
 _GAP_STEPS = 1.15, 1.05, 1.015
 _MOST_PASSES = 4
+_GRID = Grid(least=0.4, ratio=1.5, refined_below=0)
 # The tolerance of a race, as a share of the regret: among two-valued laws, and otherwise.
 _ROUGH, _FINE = 0.025, 0.01
 # The budget of a race, in multiples of `runs`.
@@ -73,7 +75,8 @@ def find(
         LawSpace(
             pieces=pieces,
             problem=problem,
-            order_matters=sampled.order_matters(policies, objective),
+            order_matters=order_matters(policies, objective),
+            looseness=options.looseness,
             heats=Heats(samplers, each, first, abs(plain.report.regret)),
             ignores_best_mean=all(sees_only_gaps(x, plain.bandit) for x in policies),
         )
@@ -109,7 +112,7 @@ class _LawSearch:
 
     def __init__(self, space: LawSpace, start: Candidate, rules: Rules) -> None:
         self._space, self._start, self._rules = space, start, rules
-        self._responses = Responses(space, rules.first_heat, is_rough=True)
+        self._responses = Responses(space, rules.first_heat, _GRID)
 
     def leaders(self) -> list[Candidate]:
         """Return the costliest few instances. The plain one leads unless it is clearly beaten."""

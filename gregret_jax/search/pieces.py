@@ -1,6 +1,8 @@
 """The range of gaps, cut at the jumps of g into pieces on which g is continuous."""
 
+import copy
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 
@@ -53,6 +55,14 @@ class Pieces:
                 self.limits[side] = threshold or right
             sides.append(side)
         return sides
+
+    def stretched(self, factor: float, g: G) -> Self:
+        """Return the pieces of another g, whose jumps and kinks lie at `factor` times these."""
+        pieces = copy.copy(self)
+        pieces.g, pieces.limits = g, {}
+        for name in "scale", "lows", "highs", "kinks", "grid":
+            setattr(pieces, name, factor * getattr(self, name))
+        return pieces
 
     def around(self, gaps: np.ndarray | tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
         """Return the ends of the piece that holds each gap, or of the nearest piece."""

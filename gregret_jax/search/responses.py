@@ -7,7 +7,7 @@ not depend on g, so a coarse curve of pulls times a fine sampling of g shows eve
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import interpolate
@@ -15,9 +15,6 @@ from scipy import interpolate
 from gregret_jax.objectives.survey import evaluate
 from gregret_jax.search.space import Candidate, Space
 
-# Pulls are computed on a grid of gaps with this ratio, from this share of sigma sqrt(K / T) up, and
-# interpolated.
-_RATIO, _FLAT_BELOW, _ROUGHLY_FLAT_BELOW = 1.5, 0.05, 0.4
 _MOST_LEVELS, _PEAKS = 4, 3
 #: A move must gain this share of one arm's regret.
 WORTH = 2e-4
@@ -26,27 +23,38 @@ WORTH = 2e-4
 _COSTLY, _NEGLIGIBLE_WORK = 10, 50_000
 
 
+class Grid(NamedTuple):
+    """The gaps at which pulls are computed. Between them the pulls are interpolated."""
+
+    #: The least gap, as a share of sigma sqrt(K / T).
+    least: float
+    #: The ratio of neighbouring gaps.
+    ratio: float
+    #: More gaps are added where a peak could hide, if an arm has fewer pulls than this.
+    refined_below: float
+
+
+FINE_GRID = Grid(least=0.05, ratio=1.5, refined_below=math.inf)
+
+
 class Responses:
     """Finds the gaps at which some arms cost most, while the other arms stay fixed."""
 
-    def __init__(self, space: Space, runs: int = 0, is_rough: bool = False) -> None:
-        """Set up the grid of gaps. Each point gets `runs` runs, or 0 if regrets are computed.
-
-        A rough grid leaves out the smallest gaps, and is not refined where it could hide a peak.
-        """
-        self._space, self._pieces, self._runs, self._is_rough = space, space.pieces, runs, is_rough
+    def __init__(self, space: Space, runs: int = 0, grid: Grid = FINE_GRID) -> None:
+        """Set up the grid of gaps. Each point gets `runs` runs, or 0 if regrets are computed."""
+        self._space, self._pieces, self._runs = space, space.pieces, runs
+        self._refined_below = grid.refined_below
         #: Log-gaps within `_same_level` count as equal. A curve of pulls has at most about
         #: `_most_gaps` points.
         self._same_level, self._most_gaps = (0.3, 48) if runs else (0.06, 200)
         self._peaks: dict[tuple, list[float]] = {}
+        self._gaps_tried: dict[tuple, np.ndarray] = {}
         self._losses = evaluate(self._pieces.g, self._pieces.grid)
         low, high = self._pieces.grid[[0, -1]]
-        first = min(
-            max(low, (_ROUGHLY_FLAT_BELOW if is_rough else _FLAT_BELOW) * self._pieces.scale), high
-        )
-        size = math.ceil(math.log(high / first) / math.log(_RATIO)) + 1
+        first = min(max(low, grid.least * self._pieces.scale), high)
+        size = math.ceil(math.log(high / first) / math.log(grid.ratio)) + 1
         self._coarse = np.geomspace(first, high, max(size, 8) if first < high else 1)
-        if low < first and not is_rough:
+        if low < first and grid is FINE_GRID:
             self._coarse = np.union1d(self._coarse, np.geomspace(low, first, 2 if runs else 4))
 
     def play_curves(self, frames: list[Candidate], count: int) -> None:
@@ -60,6 +68,12 @@ class Responses:
             is_one_gap = len(self._coarse) == 1
             self._peaks[key] = self._coarse.tolist() if is_one_gap else self._peaks_beside(*key)
         return self._peaks[key]
+
+    def curve(self, frame: Candidate, count: int) -> list[Candidate]:
+        """Return the instances with `count` equal gaps from which `peaks` interpolates."""
+        self.peaks(frame, count)
+        gaps = self._gaps_tried.get((frame, count), self._coarse)
+        return [frame.with_gaps([gap] * count) for gap in gaps]
 
     def _peaks_beside(self, fixed: Candidate, count: int) -> list[float]:
         space, grid, losses = self._space, self._pieces.grid, count * self._losses
@@ -98,13 +112,12 @@ class Responses:
             hopes = np.full(len(gaps) - 1, -np.inf)
             np.maximum.at(hopes, cells, rest[cells + 1] + losses * own[cells])
             widths = self.smooth_within(gaps, own, space.arrays(field)[1])[1:]
-            chosen = (np.diff(np.log(gaps)) > widths) & (
-                hopes > regrets.max() + WORTH * abs(regrets.max())
-            )
-            if self._is_rough or len(gaps) > self._most_gaps or not chosen.any():
+            chosen = (np.diff(np.log(gaps)) > widths) & (np.abs(own[1:]) < self._refined_below)
+            chosen &= hopes > regrets.max() + WORTH * abs(regrets.max())
+            if len(gaps) > self._most_gaps or not chosen.any():
                 break
             gaps = np.union1d(gaps, np.sqrt(gaps[:-1] * gaps[1:])[chosen])
-        peaks = peaks_of(grid, regrets)
+        peaks, self._gaps_tried[fixed, count] = peaks_of(grid, regrets), gaps
         if self._runs and fixed.gaps:
             # Also take the peaks of this arm's own regret, which the other arms' noise can hide.
             peaks = list(dict.fromkeys(peaks[: _PEAKS - 1] + peaks_of(grid, regrets - others)[:2]))

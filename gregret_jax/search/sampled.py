@@ -1,28 +1,26 @@
 """The search by runs: find starts, climb, race the ends, and confirm the winner as a peak."""
 
+import contextlib
 from collections.abc import Callable
 
 import jax
 import numpy as np
 
-from gregret_jax.estimation.difference import PairedDifference
+from gregret_jax._support.errors import BadValue
 from gregret_jax.estimation.effort import Effort, Progress
 from gregret_jax.estimation.race import Rules
 from gregret_jax.estimation.sampler import Sampler
-from gregret_jax.estimation.surface import Surface
 from gregret_jax.evaluator import Report
-from gregret_jax.objectives.base import Loss, objective_of
 from gregret_jax.options import SearchOptions
-from gregret_jax.policies import Policy
-from gregret_jax.policies.base import is_library_policy
-from gregret_jax.policies.scores import is_symmetric
 from gregret_jax.problem import Problem
 from gregret_jax.search import finish
-from gregret_jax.search.climb import History, climb
+from gregret_jax.search.climb import Climbs, History, climb
 from gregret_jax.search.finding import BEATEN, Finding
 from gregret_jax.search.pieces import Pieces
 from gregret_jax.search.responses import Responses
 from gregret_jax.search.scan import scanned
+from gregret_jax.search.shortening import Shortened, shortened
+from gregret_jax.search.simulated_space import simulated_space
 from gregret_jax.search.space import Candidate, Space, in_order
 
 #: A peak is confirmed once no rival can be this much costlier, at two standard errors.
@@ -40,9 +38,12 @@ _FIRST_RACES, _LAST_RACE, _SETTLING = 48, 128, 1024
 _USUAL_STARTS, _USUAL_CLIMB, _USUAL_FINISH = 22, 8, 10
 # A winner's neighbours have its gaps scaled by these factors, or its height moved by this much.
 _GAP_STEPS, _HEIGHT_STEP = (1.15, 1.05), 0.08
+# A shorter problem has placed the peak finely, so the full horizon checks only these factors.
+_LAST_GAP_STEPS = (1.12,)
 # At most `_LEVELS` distinct gaps are scaled one at a time, and the leader is replaced at most
 # `_MOVES` times.
 _LEVELS, _MOVES = 3, 8
+_SKIPPED = "that step was skipped"
 
 
 def find(
@@ -56,28 +57,24 @@ def find(
 ) -> Finding:
     """Return the costliest instance found by simulation. A second sampler is a rival's."""
     runs, effort = options.runs, Effort(progress, 1)
-    space = _space_of([x.replace(effort=effort) for x in samplers], pieces, problem, key, runs)
-    responses = Responses(space, max(runs // 4, min(runs, 32)))
+    samplers = [sampler.replace(effort=effort) for sampler in samplers]
+    space = simulated_space(samplers, pieces, problem, key, options)
     count = len(options.starts) if options.has_given_starts else options.starts
     usual = _USUAL_STARTS * len(space.placements()) + _USUAL_CLIMB * count + _USUAL_FINISH
     effort.plan(usual * runs * len(samplers), is_open_ended=True)
-    if options.has_given_starts:
-        starts = space.given(options.starts)
-    else:
-        starts = _starts(space, responses, runs)[:count]
-    climbs = climb(space, starts, options)
-    # Include the starts, since a climb uses plain runs and can move away from a rare disaster.
-    field = finish.tidy(space, starts, climbs.ends) + [finish.snapped(space, x) for x in starts]
-    # Noise can make equal gaps look unequal, so an instance with more levels must win clearly.
-    uneven = _with_more_levels(field, min(instance.levels for instance in field))
-    winner, *runners_up = space.race(field, Rules(_FINE, runs // 4, _LAST_RACE * runs), uneven)[0]
+    if short := shortened(space, samplers, key, options):
+        # A policy's code can fail on gaps that are wider than any in the true problem.
+        with contextlib.suppress(BadValue):
+            return _steered(space, short, options, is_rough)
+    responses = Responses(space, _curve_runs(runs))
+    (winner, *runners_up), climbs = _climbed(space, responses, options)
     # A climb can miss the peak of a jagged regret, or of one whose slope is very noisy.
     scans = (
         len(samplers) > 1 or not samplers[0].objectives[0].is_a_mean
     ) and not options.only_climbs
     if scans:
         winner = scanned(space, winner, runs, is_last=False)
-    doubt: str | None = "that step was skipped"
+    doubt: str | None = _SKIPPED
     if not is_rough:
         winner, doubt = confirmed(
             space,
@@ -90,6 +87,55 @@ def find(
     return finding_of(space, winner, runs, climbs.history, doubt)
 
 
+def _curve_runs(runs: int) -> int:
+    """Return the runs for each point of a curve of pulls."""
+    return max(runs // 4, min(runs, 32))
+
+
+def _climbed(
+    space: Space, responses: Responses, options: SearchOptions
+) -> tuple[list[Candidate], Climbs]:
+    """Return the starts and the ends of the climbs, costliest first, and the climbs themselves."""
+    runs = options.runs
+    if options.has_given_starts:
+        starts = space.given(options.starts)
+    else:
+        starts = _starts(space, responses, runs)[: options.starts]
+    climbs = climb(space, starts, options)
+    # Include the starts, since a climb uses plain runs and can move away from a rare disaster.
+    field = finish.tidy(space, starts, climbs.ends) + [finish.snapped(space, x) for x in starts]
+    # Noise can make equal gaps look unequal, so an instance with more levels must win clearly.
+    uneven = _with_more_levels(field, min(instance.levels for instance in field))
+    return space.race(field, Rules(_FINE, runs // 4, _LAST_RACE * runs), uneven)[0], climbs
+
+
+def _steered(space: Space, short: Shortened, options: SearchOptions, is_rough: bool) -> Finding:
+    """Return the short problem's worst instance, or any rival that beats it at the full horizon."""
+    runs = options.runs
+    responses = Responses(short.space, _curve_runs(runs))
+    leaders, climbs = _climbed(short.space, responses, options)
+    path = [list(map(short.to_full, step)) for step in climbs.path]
+    history = History.of(space, path, climbs.history.regret)
+    if is_rough:
+        return finding_of(space, short.tidy(leaders[0]), runs, history, _SKIPPED)
+
+    def rivals_when_short(leader: Candidate) -> list[Candidate]:
+        return [*neighbours(short.space, leader), *responses.moved(leader)]
+
+    def rivals_at_full_horizon(leader: Candidate) -> list[Candidate]:
+        here = short.to_short(leader)
+        others = [x for x in [*ends, *responses.moved(here)] if not _is_like(responses, x, here)]
+        contenders = short.contenders(here, others, runs, _TOLERANCE * space.looseness)
+        return neighbours(space, leader, _LAST_GAP_STEPS) + contenders
+
+    winner = confirmed(short.space, rivals_when_short, leaders[0], leaders[1:], options)[0]
+    ends = [winner, *finish.tidy(short.space, climbs.ends, climbs.ends)]
+    winner, doubt = confirmed(
+        space, rivals_at_full_horizon, short.tidy(winner), [], options, closeness=1
+    )
+    return finding_of(space, winner, runs, history, doubt)
+
+
 def finding_of(
     space: Space, winner: Candidate, runs: int, history: History, doubt: str | None
 ) -> Finding:
@@ -97,30 +143,6 @@ def finding_of(
     costs = space.costs([winner], runs)
     rough = Report(costs.regret[0], costs.stderr[0], in_order([winner], costs.pulls)[0], engine="")
     return Finding(space.bandit(winner), rough, history, doubt)
-
-
-def _space_of(
-    samplers: list[Sampler], pieces: Pieces, problem: Problem, key: jax.Array, runs: int
-) -> Space:
-    """Return the search space, with an evaluator that simulates these samplers."""
-    [objective], widest = samplers[0].objectives, problem.gap_range[1]
-    # The periods of a g that changes with time are fitted at these gaps, and inside its pieces.
-    gaps = np.geomspace(pieces.scale / 4, widest, 16)
-    if len(pieces.lows) > 1:
-        gaps = np.append(gaps, (pieces.lows + pieces.highs)[:48] / 2)
-    periods = objective.periods(problem.horizon, pieces.clip(gaps), widest)
-    own, *rivals = (Surface(each, periods, problem, key, runs) for each in samplers)
-    evaluator = PairedDifference(own, *rivals) if rivals else own
-    return Space(
-        evaluator, pieces, problem, periods, order_matters([x.policy for x in samplers], objective)
-    )
-
-
-def order_matters(policies: list[Policy], g: Loss) -> bool:
-    """Return whether listing the arms in another order could change the regret."""
-    # A user's `recommend` may break ties towards the first arm.
-    may_favour = any(x.recommend and not is_library_policy(x) for x in policies)
-    return not all(map(is_symmetric, policies)) or (may_favour and not objective_of(g).is_sum)
 
 
 def _with_more_levels(field: list[Candidate], levels: int) -> list[Candidate]:
@@ -166,6 +188,7 @@ def confirmed(
     runners_up: list[Candidate],
     options: SearchOptions,
     affordable: float = np.inf,
+    closeness: float = _CLOSE,
 ) -> tuple[Candidate, str | None]:
     """Return the winner after any moves to a costlier rival, and any doubt that it is a peak.
 
@@ -174,11 +197,12 @@ def confirmed(
     runs, earlier = options.runs, [winner, *runners_up]
     for moves_left in range(0 if options.only_climbs else _MOVES, -1, -1):
         rivals = [instance for instance in rivals_of(winner) + earlier if instance != winner]
-        tolerance, margin = _TOLERANCE * np.array([_CLOSE, _GAIN] if moves_left else [1, 1])
+        tolerance, margin = _TOLERANCE * np.array([closeness, _GAIN] if moves_left else [1, 1])
         rules = Rules(
             tolerance, max(runs // 2, 64), int(min(_SETTLING, affordable) * runs), margin, caution=2
         )
         (leader, *others), doubt = space.race([winner, *rivals], rules, rivals)
+        doubt /= space.looseness
         if leader == winner and doubt > tolerance:
             # The runs were spread over many rivals, so give as many again to the nearest two. Where
             # the regret has a long tail, that finds peaks that are 1.5% higher.

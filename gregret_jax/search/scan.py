@@ -24,9 +24,8 @@ def scanned(space: Space, centre: Candidate, runs: int, is_last: bool) -> Candid
     """Return the costliest instance whose gaps are a multiple of `centre`'s."""
     work = space.work([centre])[0]
     played = _FEWEST_RUNS * runs
-    most = max(
-        runs * min(_MOST_RUNS_LAST if is_last else _MOST_RUNS_FIRST, _MOST_ROUNDS / work), played
-    )
+    most = min(_MOST_RUNS_LAST if is_last else _MOST_RUNS_FIRST, _MOST_ROUNDS / work)
+    most = most * runs / space.looseness**2
 
     def best_near(centre: Candidate, reach: float, steps: int) -> tuple[Candidate, bool, float]:
         """Return the best multiple, whether it is at the scan's end, and the relative error."""
@@ -44,7 +43,7 @@ def scanned(space: Space, centre: Candidate, runs: int, is_last: bool) -> Candid
         centre, is_at_an_end, error = best_near(centre, *_PASSES[0])
         if not is_at_an_end:
             break
-    if (needed := min(played * min(error / _ERROR, 1e3) ** 2, most)) > 2 * played:
+    if (needed := min(played * min(error / _ERROR / space.looseness, 1e3) ** 2, most)) > 2 * played:
         played = int(needed)
         centre = best_near(centre, 1.1, 4)[0]
     for each in _PASSES[1:]:

@@ -52,6 +52,8 @@ class Space:
     #: The periods of rounds in which pulls are priced, or None if `pieces.g` prices them all.
     periods: Periods | None = None
     order_matters: bool = False
+    #: The factor by which the tolerance of every race is widened.
+    looseness: float = 1.0
 
     @property
     def height_matters(self) -> bool:
@@ -113,6 +115,7 @@ class Space:
         if len(field) == 1:
             return field, 0.0
         is_outsider = np.array([instance in outsiders for instance in field])
+        rules = rules.loosened(self.looseness)
         order, doubt, _ = race(lambda *heat: self.costs(field, *heat), is_outsider, rules)
         return [field[i] for i in order], doubt
 

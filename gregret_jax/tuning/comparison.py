@@ -17,9 +17,8 @@ from gregret_jax._support.settings import long_call
 from gregret_jax.engines.base import Request
 from gregret_jax.engines.choice import checked_horizon, engine_of_each
 from gregret_jax.estimation.effort import Effort, Progress
-from gregret_jax.estimation.estimate import DOMINATED_NOTE
 from gregret_jax.estimation.limits import runs_within_limit
-from gregret_jax.estimation.measuring import reported
+from gregret_jax.estimation.measuring import notes_on, reported
 from gregret_jax.estimation.paired import paired_sampler
 from gregret_jax.evaluator import Costs, Report
 from gregret_jax.exact.regret import computed_report
@@ -126,8 +125,8 @@ def compare(
 
     Args:
         policies: a list, or a dict from labels. A label is plain text, unless it is `TeX`.
-        bandit: an instance, or a prior as in `bayes_regret`. It takes only `horizon`, `runs`, which
-            is then 4,096 by default, and `engine`, of which only "exact" computes the regrets.
+        bandit: an instance, or a prior as in `bayes_regret`. It takes only `horizon`, `rtol` or
+            `runs`, which is then 4,096 by default, and `engine`, of which only "exact" computes.
         progress: called now and then with the fraction done.
         options: those of [`worst_case`](../search.md#options), but for `against` and `certify`.
     """
@@ -182,9 +181,12 @@ def _on_one_bandit(
 ) -> list[_Entry]:
     """Measure each policy on the given instance or prior."""
     instances, example, horizon = checked_instances("compare", bandit, g, options)
+    search, entries = record_of(SearchOptions, options), []
+    if search.rtol is not None and options.get("runs") is not None:
+        raise BadValue("on one bandit, rtol and runs both set the error; pass only one")
     runs = _RUNS_ON_ONE_BANDIT if options.get("runs") is None else options["runs"]
     runs = runs_within_limit("runs", runs, 2, example.arms)
-    engine, entries = record_of(SearchOptions, options).engine, []
+    engine, rtol, key = search.engine, search.rtol, jax.random.split(key)[1]
     _require_playable(named, example, horizon, engine)
     if is_exact(engine) and isinstance(instances, InstancePrior):
         raise BadValue('the exact engine needs one instance, and not a prior; use "auto"')
@@ -195,9 +197,8 @@ def _on_one_bandit(
             report = computed_report(policy, example, g, horizon)
         else:
             sampler = paired_sampler(policy, instances, objective_of(g), horizon, engine)
-            report = reported([sampler], jax.random.split(key)[1], runs, True, effort.spend())
-        notes = (DOMINATED_NOTE,) if report.dominated else ()
-        entries.append(_Entry(label, policy, bandit, report, notes, context))
+            report = reported([sampler], key, runs, rtol is None, effort.spend(), rtol)
+        entries.append(_Entry(label, policy, bandit, report, notes_on(report), context))
     return entries
 
 
@@ -217,7 +218,7 @@ def checked_instances(
     """
     for name, value in options.items():
         is_unset = value is None or (np.isscalar(value) and value == WORST_CASE[name].default)
-        if not (is_unset or name in ("horizon", "runs", "engine", *also_usable)):
+        if not (is_unset or name in ("horizon", "runs", "rtol", "engine", *also_usable)):
             raise BadType(
                 f"{name}= is for a worst case, and bandit= already gives the arms; drop one"
             )
