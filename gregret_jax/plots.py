@@ -12,7 +12,13 @@ from gregret_jax.present.regret_plots import (
     regret_curve,
     regret_distribution,
 )
-from gregret_jax.present.search_plots import ranking, search_climb, search_gaps, worst_case_against
+from gregret_jax.present.search_plots import (
+    ranking,
+    search_climb,
+    search_gaps,
+    tuning,
+    worst_case_against,
+)
 from gregret_jax.present.style import save
 
 __all__ = [
@@ -25,5 +31,6 @@ __all__ = [
     "save",
     "search_climb",
     "search_gaps",
+    "tuning",
     "worst_case_against",
 ]

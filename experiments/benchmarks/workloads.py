@@ -108,7 +108,7 @@ WORK = {
     "Bernoulli top-two sampling": top_two,
     "Bernoulli kl-UCB": simulation(gr.KLUCB(), CLOSE, 10**4, 1024, engine="scan"),
     "Bernoulli Thompson sampling": simulation(gr.Thompson(), CLOSE, 10**4, 512),
-    "Bernoulli Bayes-UCB": simulation(gr.BayesUCB(), CLOSE, 10**4, 128),
+    "Bernoulli Bayes-UCB": simulation(gr.BayesUCB(), CLOSE, 10**4, 512),
     **{
         f"UCB1's scan at K = {arms}": simulation(
             gr.UCB1(), gr.instances.equal_gaps(arms, 0.1), 10**4, runs, engine="scan"

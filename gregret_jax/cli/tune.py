@@ -45,6 +45,7 @@ def tune(
     text = naming.describe(tuned.policy)
     if as_json:
         own = {name: getattr(tuned, name) for name in ("setting", "ranges", "proved", "notes")}
+        own["tried"] = tuned.tried.to_dict("records")
         default = {"policy": naming.describe(tuned.default.policy), **json_fields(tuned.default)}
         output.print_json({**json_fields(tuned.worst), "policy": text, **own, "default": default})
         return

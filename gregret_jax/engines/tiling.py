@@ -16,7 +16,10 @@ from gregret_jax.engines.pulled import FEW_ARMS
 _MIN_LANES = 16
 # `_COMPILING` is the time of one compilation, counted in a round's scalar operations. One leap
 # takes as long as `_ROUNDS_A_LEAP` rounds.
-_COMPILING, _ROUNDS_A_LEAP = 1e10, 40
+_COMPILING, _ROUNDS_A_LEAP, _LIKELY_CALLS = 1e10, 40, 32
+# Starting a tile takes the host as long as `_SHORT` rounds of it. So a job with many tiles of
+# shorter runs gets tiles that are `_WIDER` times as wide.
+_SHORT, _WIDER = 128, 32
 # A tile is padded with unused lanes only up to this many bytes.
 _MOST_SPARE_BYTES = 2**24
 _counted: Memo[int] = Memo(128)
@@ -58,17 +61,24 @@ def _cpu_width(job: Job, engine: Engine, share: int) -> int:
 
     All jobs use one width, unless a narrower tile saves more time than it takes to compile.
     """
-    usual = _power_of_two(_cpu_lanes(job.arms))
+    usual, horizon = _power_of_two(_cpu_lanes(job.arms)), int(job.numbers.horizon)
+    is_small = _WIDER * usual * _lane_bytes(job) < 4 * _MOST_SPARE_BYTES
+    if horizon < _SHORT and share >= 2 * _WIDER * usual and is_small:
+        return _WIDER * usual
     if share > usual // 2:
         return usual
     fitting = min(_covering(share), usual)
     if usual * _lane_bytes(job) > _MOST_SPARE_BYTES:
         return min(fitting, _power_of_two(max(2 * share - 1, _MOST_SPARE_BYTES / _lane_bytes(job))))
-    horizon = int(job.numbers.horizon)
+    # A trajectory's code is compiled for its own horizon, so no other job would share it.
+    if job.program.recorded_rounds == horizon:
+        return fitting
     rounds = min(horizon, _ROUNDS_A_LEAP * horizon**engine.time_exponent)
     spare = (usual - fitting) * _operations(job)
     # Compile a narrower tile if padding would waste more time than compiling, or too much memory.
-    return fitting if spare * rounds > _COMPILING or spare > _MOST_SPARE_BYTES else usual
+    # A whole tile that leaves a core idle is no pilot, and is likely to be asked for again.
+    calls = _LIKELY_CALLS if job.size >= usual else 1
+    return fitting if calls * spare * rounds > _COMPILING or spare > _MOST_SPARE_BYTES else usual
 
 
 def _operations(job: Job) -> int:

@@ -176,7 +176,8 @@ class Sampler:
         arms, stops = self.example.arms, 0 if self.checkpoints is None else len(self.checkpoints)
         if is_tilted:
             return _AT_ONCE // ((2 + 3 * stops) * arms + tilting.numbers_a_run(arms, self.horizon))
-        return _AT_ONCE // ((2 + stops) * arms)
+        # Under a prior, each run has its own means, gaps and groups of controls too.
+        return _AT_ONCE // ((2 + stops + 18 * self.has_prior) * arms)
 
     def _played(self, request: RunRequest, runs: range) -> Runs:
         progress = self.effort and self.effort.spend(len(runs) * math.prod(self.batch))

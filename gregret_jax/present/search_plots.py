@@ -111,6 +111,32 @@ def search_gaps(worst: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def tuning(tuned: Any, parameter: str | None = None, *, ax: Axes | None = None) -> Any:
+    """Plot the settings that `tune` tried against a parameter, and the result from fresh runs.
+
+    By default each parameter gets a panel, and several panels are returned as a list of axes.
+    """
+    if not hasattr(tuned, "tried"):
+        raise BadValue(f"this plot is of what tune returns, got a {type(tuned).__name__}")
+    names, tried = list(tuned.setting), tuned.tried
+    if parameter is None and len(names) > 1 and ax is None:
+        panels = zip(names, style.new_panels(len(names)), strict=True)
+        return [tuning(tuned, name, ax=panel) for name, panel in panels]
+    name = checks.one_of("parameter", names[0] if len(names) == 1 else parameter, names)
+    ax, values, worst = style.axes_or_new(ax), tried.iloc[:, names.index(name)], tuned.worst
+    blue, red = style.COLOURS[:2]
+    ax.errorbar(values, tried["regret"], 2 * tried["stderr"], fmt="none", ecolor=blue, lw=0.8)
+    ax.plot(values, tried["regret"], "o", color=blue, markersize=3, label="tried")
+    ax.plot(tuned.setting[name], worst.regret, "*", color=red, markersize=9, label="tuned")
+    ax.set_xlabel(name)
+    lines.label_axis(ax.yaxis, rows_of(worst))
+    for axis, drawn in ("x", values), ("y", tried["regret"]):
+        if 0 < 4 * drawn.min() < drawn.max():
+            style.log_scale(ax, axis)
+    style.plain_legend(ax)
+    return ax
+
+
 def ranking(standings: Any, *, ax: Axes | None = None) -> Axes:
     """Plot policies from best to worst, with two standard errors. Tied policies share a band.
 

@@ -56,12 +56,17 @@ def _inches(ax: Axes) -> float:
     return ax.figure.bbox.width / ax.figure.dpi
 
 
-def axes_or_new(ax: Axes | None) -> Axes:
-    if ax is None:
-        # Imported here, so that a caller with their own figure never starts a pyplot backend.
-        from matplotlib import pyplot
+def new_panels(count: int) -> list[Axes]:
+    """Return the axes of a new figure, side by side and each one column wide."""
+    # Imported here, so that a caller with their own figure never starts a pyplot backend.
+    from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=_SIZE, dpi=150, layout="constrained")[1]
+    figure = pyplot.figure(figsize=(count * _SIZE[0], _SIZE[1]), dpi=150, layout="constrained")
+    return list(figure.subplots(1, count, squeeze=False)[0])
+
+
+def axes_or_new(ax: Axes | None) -> Axes:
+    ax = new_panels(1)[0] if ax is None else ax
     if _inches(ax) < 4:
         ax.tick_params(labelsize="x-small")
         for label in ax.xaxis.label, ax.yaxis.label, ax.title:

@@ -18,6 +18,8 @@ _TINY = 1e-30
 _LARGEST_U = 80.0
 # Each pass of the continued fraction's loop adds this many terms.
 _TERMS = 3
+# From this rarity on, the first guess at a quantile is close enough to save a step.
+_FAR_TAIL = 7.0
 
 
 def _rise(p: jax.Array, u: jax.Array) -> jax.Array:
@@ -94,7 +96,8 @@ def beta_upper(wins: jax.Array, count: jax.Array, rarity: jax.Array) -> jax.Arra
     # Avoid `fori_loop`, which becomes a scan: `lanewise` keeps its fast layout only in a
     # `while_loop`.
     steps = 3 if is_wide(guess) else 2
-    _, u = repeat_while(lambda x: x[0] < steps, halley_step, (jnp.int32(0), guess), steps)
+    needed = steps - (jnp.min(rarity) > _FAR_TAIL)
+    _, u = repeat_while(lambda x: x[0] < needed, halley_step, (jnp.int32(0), guess), steps)
     # The iteration fails if p is within a few roundings of 1. The answer then lies between p and 1.
     return jnp.where(1 - p < 16 * jnp.finfo(u.dtype).eps, (1 + p) / 2, p + _rise(p, u))
 

@@ -47,6 +47,18 @@ def _round(means: Array) -> Array:
 _round_traced = jax.jit(_round)
 
 
+def in_float64(gaps: np.ndarray) -> np.ndarray:
+    """Return gaps that were rounded in float32, with those of up to six digits made exact.
+
+    That keeps a gap of 0.1 on its side of a jump, and is far quicker than `as_real`.
+    """
+    wide = gaps.astype(np.float64)
+    places = np.clip(5 - np.floor(np.log10(gaps + 1e-30)), 0, 22).astype(int)
+    scales = (10.0 ** np.arange(23))[places]
+    decimals = np.round(wide * scales) / scales
+    return np.where(decimals.astype(gaps.dtype) == gaps, decimals, wide)
+
+
 def current_gaps(means: Array, stored: Array) -> Array:
     """Return the stored gaps, or new ones if the means changed, differentiable in the means."""
     fixed_means, stored = detach(means), as_real("gaps", detach(stored))

@@ -14,6 +14,7 @@ from gregret_jax._support.arrays import Array, is_traced, namespace
 from gregret_jax._support.errors import BadType, BadValue
 from gregret_jax.rewards.base import Bandit, allowed_means, arm_sigmas, check_bandit
 from gregret_jax.rewards.family import Family
+from gregret_jax.rewards.gaps import in_float64
 from gregret_jax.rewards.scaled import assuming
 
 DrawBandit: TypeAlias = Callable[[jax.Array], Bandit]
@@ -104,8 +105,11 @@ def _drawn(prior: DrawBandit, keys: jax.Array) -> Bandit:
         check_bandit(bandit)
     except BadValue as error:
         raise BadValue(f"the prior drew an impossible instance: {error}") from None
+    if is_traced(bandit):
+        return bandit
     # Return NumPy arrays, which keep float64 even if JAX has it turned off.
-    return bandit if is_traced(bandit) else jax.tree.map(np.asarray, bandit)
+    bandit = jax.tree.map(np.asarray, bandit)
+    return eqx.tree_at(lambda x: x._gaps, bandit, replace_fn=in_float64)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,11 +10,12 @@ import numpy as np
 from gregret_jax._support import checks
 from gregret_jax.estimation.effort import Effort
 from gregret_jax.estimation.paired import Paired
-from gregret_jax.estimation.race import Rules, race
+from gregret_jax.estimation.race import Placings, Rules, race
 from gregret_jax.evaluator import Costs
 from gregret_jax.exact.base import RTOL
 from gregret_jax.exact.evaluator import ROUGH
 from gregret_jax.objectives.base import objective_of
+from gregret_jax.options import USUAL_RTOL, SearchOptions
 from gregret_jax.policies import Policy
 from gregret_jax.policies.fields import entry_of
 from gregret_jax.rewards import Bandit
@@ -22,17 +23,27 @@ from gregret_jax.search.driver import Search, sampling_engine
 from gregret_jax.search.finding import Finding
 from gregret_jax.search.result import WorstCase
 
-#: Numbers of runs, in multiples of `runs`: for a race's first heat, the most for a check of the
-#: pool, and the plain runs whose accuracy a reported regret matches.
-FIRST_HEAT, _CHECK_RUNS, REPORTED_RUNS = 4, 64, 512
+# Numbers of runs, in multiples of `runs`: for a race's first heat, and the most for a check of the
+# pool.
+_FIRST_HEAT, _CHECK_RUNS = 4, 64
+#: A tuned policy's regret is as accurate as this many times `runs` plain runs, if they are cheap.
+REPORTED_RUNS = 512
 # After the first stage, settings are scored on only this many of the costliest instances.
 _HARDEST = 4
 _POOL_GAPS, _ROUGH_STEPS = 7, 12
-# A setting may be dropped if it cannot beat the leader by more than this share.
-WORTH = 0.006
+# At the `rtol` `_FINE`, a setting is dropped if it cannot beat the leader by the share `_WORTH`.
+# That `rtol` is the default for runs of up to `_CHEAP` rounds.
+_FINE, _WORTH, _CHEAP = 0.004, 0.006, 1000
 # A sampled search has missed the worst case if a member of the pool costs this share more.
 _MISSED_BY = 0.02
 _MISSED = "it missed the worst case, since tuning met a costlier instance; raise runs"
+
+
+def ranking_rules(options: SearchOptions, horizon: int, count: int, most: int) -> Rules:
+    """Return the rules of a race of `count` settings, each with up to `most` times `runs`."""
+    rtol = options.rtol or np.clip(_FINE * np.sqrt(horizon / _CHEAP), _FINE, USUAL_RTOL)
+    first, largest = min(_FIRST_HEAT, most // 4) * options.runs, most * options.runs
+    return Rules(_WORTH, first, count * largest, largest_heat=largest).loosened(rtol / _FINE)
 
 
 class InstancePool:
@@ -91,8 +102,8 @@ class InstancePool:
         heat[places] = fresh
         return np.concatenate([samples, heat], axis=-1)
 
-    def rank(self, batch_of: Callable[[np.ndarray], Policy], count: int, most: int) -> np.ndarray:
-        """Return the numbers of `count` settings, in order of their worst case on the pool.
+    def rank(self, batch_of: Callable[[np.ndarray], Policy], count: int, most: int) -> Placings:
+        """Rank `count` settings by their worst case on the pool. Its negative is their cost.
 
         `batch_of` turns some of those numbers into a batch of policies `[n, 1]`. A setting gets at
         most `most` times `runs`, while it could win, on the instances that could be its worst.
@@ -105,10 +116,12 @@ class InstancePool:
             search = self._search.of(entry_of(batch, (count, 1), number))
             if (costs := search.by_formula(lambda x: x[0].estimate(*pool), fineness)) is None:
                 break
-            worst_cases.append(costs.regret.max())
+            worst_cases.append((costs.regret.max(), costs.stderr[costs.regret.argmax()]))
             report((number + 1) / count)
         else:
-            return np.argsort(worst_cases, kind="stable")
+            regret, error = np.transpose(worst_cases)
+            return Placings(np.argsort(regret, kind="stable"), 0.0, Costs(-regret, error, regret))
+        rules = ranking_rules(self._search.options, self._problem.horizon, count, most)
         samples, matters = np.zeros((count, len(members), 0)), np.ones((count, len(members)), bool)
 
         def gains(runs: int, is_open: np.ndarray) -> Costs:
@@ -126,18 +139,16 @@ class InstancePool:
             worst = [int(each.regret.argmax()) for each in own]
             for number, (lead, error) in enumerate(map(Costs.behind, own, worst)):
                 matters[number] = lead + 2.5 * error >= 0
-            report(min(runs / (most * self._runs), 1))
+            report(min(runs / rules.largest_heat, 1))
             return Costs.of_samples(-samples[settings, worst])
 
-        first = min(FIRST_HEAT, most // 4) * self._runs
-        rules = Rules(WORTH, first, count * most * self._runs, largest_heat=most * self._runs)
-        order = race(gains, np.zeros(count, bool), rules).order
+        placings = race(gains, np.zeros(count, bool), rules)
         # Keep the worst instance of every setting, since too much and too little exploration fail
         # on different ones.
-        means = np.nanmean(samples, axis=-1)
-        hardest = [*means[order].argmax(axis=1), *np.argsort(-means[order[0]])]
+        means = np.nanmean(samples, axis=-1)[placings.order]
+        hardest = [*means.argmax(axis=1), *np.argsort(-means[0])]
         self._active = [self._active[i] for i in dict.fromkeys(hardest)][:_HARDEST]
-        return order
+        return placings
 
     def _costliest(self, policy: Policy, own: int) -> tuple[int, bool]:
         """Return the index of an instance in the pool that clearly costs more than `own`, or `own`.
@@ -152,17 +163,13 @@ class InstancePool:
             samples = self._heat(samples, policy, members[is_open], (is_open,), runs)
             return Costs.of_samples(samples)
 
-        most = _CHECK_RUNS * self._runs
-        rules = Rules(
-            _MISSED_BY / 2,
-            FIRST_HEAT * self._runs,
-            len(members) * most,
-            margin=0,
-            caution=2.5,
-            largest_heat=most,
-        )
+        options = self._search.options
+        rules = ranking_rules(options, self._problem.horizon, len(members), _CHECK_RUNS)
+        tolerance = max(rules.tolerance, _MISSED_BY / 2 * options.looseness)
+        rules = rules._replace(tolerance=tolerance, margin=0, caution=2.5)
         (winner, *_), _, found = race(costs, members != own, rules)
-        return winner, found.behind(own)[0][winner] > _MISSED_BY * found.scale[own]
+        allowed = _MISSED_BY * max(options.looseness, 1) * found.scale[own]
+        return winner, found.behind(own)[0][winner] > allowed
 
     def confirmed(self, policy: Policy, found: Finding) -> Finding:
         """Return what `add_worst_of` found, or any costlier member of the pool, measured afresh."""

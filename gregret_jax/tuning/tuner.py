@@ -6,7 +6,7 @@ to the pool, and narrows in. Later stages have more runs, so that rare disasters
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -32,6 +32,9 @@ from gregret_jax.tuning.average import Average
 from gregret_jax.tuning.comparison import checked_instances, compare
 from gregret_jax.tuning.pool import REPORTED_RUNS, InstancePool
 from gregret_jax.tuning.ranges import Box, tuned_part
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # For each stage: the distance of the candidates from the leader, and their most runs as a multiple
 # of `runs`.
@@ -59,6 +62,20 @@ class Tuning(Tabular):
     default: Any
     proved: bool
     notes: tuple[str, ...]
+    # A row for each setting that was tried: its values, its estimate and the error of that.
+    _tried: np.ndarray
+
+    @property
+    def tried(self) -> "pd.DataFrame":
+        """Each setting that was tried, with the `regret` and `stderr` that last ranked it.
+
+        These are worst cases over the few hard instances known then, so they can be too low.
+        """
+        import pandas as pd
+
+        names = [f"policy_{x}" if x in ("regret", "stderr") else x for x in self.setting]
+        kinds = dict(zip(names, map(type, self.setting.values()), strict=True))
+        return pd.DataFrame(self._tried, columns=[*names, "regret", "stderr"]).astype(kinds)
 
     @property
     def policy(self) -> Policy:
@@ -117,8 +134,8 @@ def tune(
         parameters: the names to vary, or a dict from them to `(low, high)`. By default every
             number but sigma, over its usual range, or from an eighth to eight times its value.
         progress: called now and then with the fraction done.
-        options: those of [`worst_case`](../search.md#options), but for `against`. Finalists get up
-            to 256 times `runs`, and the reported estimate has the error of 512 times as many.
+        options: those of [`worst_case`](../search.md#options), but for `against`. Settings are told
+            apart if they differ by 1.5 times `rtol`.
     """
     if not isinstance(policy, Policy):
         raise BadType(f"policy must be a Policy such as UCB1(), got {policy!r}")
@@ -132,11 +149,11 @@ def tune(
     pool = InstancePool(search, key, effort)
     default, proofs = pool.add_worst_of(policy), search.start_certifying(key)
     pool.add_equal_gaps()
-    best = _best_setting(box, pool.rank, lambda leader: pool.add_worst_of(leader, is_rough=True))
+    best, tried = _best_setting(box, pool.rank, lambda x: pool.add_worst_of(x, is_rough=True))
     worst = pool.worst_case_of(box.policy(best))
     before = search.concluded(pool.confirmed(policy, default), proofs.result())
     effort.finish()
-    return _result(box, best, worst, before, worst.bandit, g)
+    return _result(box, best, tried, worst, before, worst.bandit, g)
 
 
 def _tuned_on(
@@ -151,32 +168,39 @@ def _tuned_on(
     runs = runs_within_limit("runs", search.runs, 2, example.arms, REPORTED_RUNS)
     box = Box(policy, parameters, horizon / example.arms)
     sampler = paired_sampler(policy, instances, objective_of(g), horizon, search.engine)
-    average = Average(sampler, jax.random.fold_in(key, 0), runs, effort)
-    best = _best_setting(box, average.rank, lambda leader: None)
+    average = Average(sampler, jax.random.fold_in(key, 0), search, effort)
+    best, tried = _best_setting(box, average.rank, lambda leader: None)
     ranking = compare(
         {"tuned": box.policy(best), "default": policy},
         g,
         bandit=bandit,
         horizon=horizon,
-        runs=search.final_runs or FINAL_RUNS * runs,
+        runs=None if search.rtol else search.final_runs or FINAL_RUNS * runs,
+        rtol=search.rtol,
         engine=search.engine,
         key=jax.random.fold_in(key, 1),
         progress=effort.spend(),
     )
     effort.finish()
     found = {x.label: dataclasses.replace(x, label=label_of(x.policy)) for x in ranking}
-    return _result(box, best, found["tuned"], found["default"], example, g)
+    return _result(box, best, tried, found["tuned"], found["default"], example, g)
 
 
-def _best_setting(box: Box, rank: Callable, after_a_stage: Callable[[Policy], Any]) -> np.ndarray:
-    """Return the parameters' best values, from stages that close in on the leader.
+def _best_setting(
+    box: Box, rank: Callable, after_a_stage: Callable[[Policy], Any]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the best values, from stages that close in on the leader, and the settings tried.
 
     `rank` is as an `InstancePool`'s. `after_a_stage` is given each stage's leader but the last's.
     """
+    tried = {}
 
     def ranked(points: np.ndarray, most: int) -> np.ndarray:
         values = box.values(points)
-        return points[rank(lambda chosen: box.batch(values[chosen]), len(points), most)]
+        order, _, costs = rank(lambda chosen: box.batch(values[chosen]), len(points), most)
+        rows = np.column_stack([values, -costs.regret, costs.stderr])
+        tried.update(zip(map(tuple, values), rows, strict=True))
+        return points[order]
 
     points = np.full((1, len(box.ranges)), 0.5)
     for stage, (radius, most) in enumerate(_STAGES):
@@ -184,11 +208,12 @@ def _best_setting(box: Box, rank: Callable, after_a_stage: Callable[[Policy], An
         points = ranked(box.spread(points[0], reach), most)
         if stage < len(_STAGES) - 1:
             after_a_stage(box.policy(box.values(points)[0]))
-    return box.values(ranked(points[:_FINALISTS], _FINALIST_RUNS))[0]
+    best = box.values(ranked(points[:_FINALISTS], _FINALIST_RUNS))[0]
+    return best, np.array([tried[values] for values in sorted(tried)])
 
 
 def _result(
-    box: Box, best: np.ndarray, worst: Any, default: Any, bandit: Bandit, g: Loss
+    box: Box, best: np.ndarray, tried: np.ndarray, worst: Any, default: Any, bandit: Bandit, g: Loss
 ) -> Tuning:
     """Return the `Tuning` for the best setting, with notes on anything doubtful."""
     setting, (proved, why_not) = box.setting(best), covered_by_a_theorem(worst.policy, bandit)
@@ -207,4 +232,5 @@ def _result(
         default=default,
         proved=proved,
         notes=(*notes, *worst.notes, *(f"Default: {note}" for note in default.notes)),
+        _tried=tried,
     )

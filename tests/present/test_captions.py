@@ -148,7 +148,7 @@ def test_a_worst_case_on_bernoulli_arms_shows_its_means(searches, worst_ranking)
         dataclasses.replace(x, bandit=arms, _context=x._context | context) for x in worst_ranking
     )
     both = {"worst": worst, "default": worst, "notes": ()}
-    tuning = gr.Tuning(setting={}, ranges={}, proved=False, **both)
+    tuning = gr.Tuning(setting={}, ranges={}, proved=False, _tried=None, **both)
     for text in repr(worst), worst.to_latex(), str(ranking), ranking.to_latex(), repr(tuning):
         assert "0.625, 0.375 (2 arms)" in text
     assert "0.625" in gr.plots.search_gaps(worst, ax=axes()).get_ylabel()
