@@ -49,6 +49,7 @@ benchmark: $(VENV)/.installed-dev
 	$(BIN)/python -m experiments.benchmarks.choice
 	$(BIN)/python -m experiments.benchmarks.release
 	$(BIN)/python -m experiments.benchmarks.long_jobs
+	$(BIN)/python -m experiments.benchmarks.long_searches
 
 accuracy: $(VENV)/.installed
 	$(BIN)/python -m experiments.benchmarks.accuracy $(ARGS)

@@ -23,7 +23,7 @@ class RootBonus(gr.BonusPolicy):
         return 0.4 / jnp.sqrt(count)
 
 
-def search_problem(seed):
+def search_problem(seed, decades=(2, 3.5)):
     random = np.random.default_rng([22, seed])
     low, high = np.sort(np.round(10 ** random.uniform(-2, -0.1, 2), 4)) * [1, 1.1]
     height = round(low / high * 10 ** random.uniform(-0.7, 0.3), 4)
@@ -34,15 +34,15 @@ def search_problem(seed):
         gr.PiecewiseLinear(np.transpose([[0, low, high, 1], [0, *random.random(3)]])),
     ][seed % 4]
     policy = [gr.MOSS(), gr.MOSS(0.25), gr.KLUCBPlusPlus(), gr.MOSS(1), RootBonus()][seed % 5]
-    size = {"arms": int(random.integers(3, 21)), "horizon": int(10 ** random.uniform(2, 3.5))}
+    size = {"arms": int(random.integers(3, 21)), "horizon": int(10 ** random.uniform(*decades))}
     return policy, g, size | {"sigma": float(random.choice([0.1, 0.25, 0.5, 1]))}
 
 
-def searches(seeds):
+def searches(seeds, *decades):
     """Naming an engine turns the formula off, for the starts too."""
     rows = []
     for seed in seeds:
-        policy, g, size = search_problem(seed)
+        policy, g, size = search_problem(seed, *decades)
         options = size | {"key": jax.random.key(seed), "certify": False}
         started = time.perf_counter()
         sampled = gr.worst_case(policy, g, **options, engine="scan")
@@ -56,6 +56,7 @@ def searches(seeds):
     return [
         ("Sampled searches over 1% low", (low > 0.01).sum(), len(low)),
         (f"... over 2% low (the worst is {low.max():.2%})", (low > 0.02).sum(), len(low)),
+        ("... over 4% low", (low > 0.04).sum(), len(low)),
         ("... over 2% low, and called settled", ((low > 0.02) & settled).sum(), len(low)),
         ("... within 1%, and not called settled", ((low <= 0.01) & ~settled).sum(), len(low)),
         ("Seconds for all of them", round(seconds.sum()), ""),
@@ -145,7 +146,7 @@ def misses(seeds, is_quick):
 
 
 def main():
-    parts = ["search", "coverage", "alarms", "misses"]
+    parts = ["search", "long", "coverage", "alarms", "misses"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"only some of {', '.join(parts)}")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
@@ -160,6 +161,7 @@ def main():
 
     work = {
         "search": lambda: searches(seeds(100)),
+        "long": lambda: searches([500 + x for x in seeds(30)], (4, 4 if options.quick else 6)),
         "coverage": lambda: coverage(seeds(200)),
         "alarms": lambda: false_alarms(seeds(20), options.quick),
         "misses": lambda: misses(seeds(20), options.quick),

@@ -43,6 +43,8 @@ _FEWEST_WEIGHTED, _FEWEST_CONTROLLED = (64, 256), 128
 # A climb whose regret is within the share `_CONTENDING` of the best gets runs until the slope of
 # log(regret) has the error `_SLOPE_ERROR`. That finds a usual peak's value to about 0.1%.
 _CONTENDING, _SLOPE_ERROR = 0.01, 0.035
+# Climbs this close, in log-gaps and height, have met and share one estimate of the slope.
+_MET = 0.03
 # The estimate of one slope uses at most this many times `runs`.
 _MOST_RUNS = 32
 
@@ -134,14 +136,17 @@ class Surface:
         self._largest = max(self._largest, (costs.scale - 2 * costs.stderr).max())
         return costs
 
+    def _places(self, gaps: np.ndarray, best: np.ndarray) -> np.ndarray:
+        """Return each instance's log-gaps and height, in which distances are measured."""
+        heights = np.zeros(len(best)) if self.ignores_best_mean else 2 * best / self._problem.span
+        return np.column_stack([np.log(gaps + 1e-300), heights])
+
     def _chances(self, gaps: np.ndarray, best: np.ndarray, is_first: bool) -> list:
         """Return each instance's chances of tilts, or None for plain runs.
 
         Instances that are near each other share one pilot.
         """
-        heights = np.zeros(len(best)) if self.ignores_best_mean else 2 * best / self._problem.span
-        places = np.column_stack([np.log(gaps + 1e-300), heights])
-        losses = evaluate(self._profile, gaps)
+        places, losses = self._places(gaps, best), evaluate(self._profile, gaps)
         exposed = is_exposed(self._objective, losses, self._problem.horizon, self._largest)
         is_tried = exposed.copy()
         if all(chances is None for _, chances in self._pilots):
@@ -244,19 +249,15 @@ class Surface:
     ) -> Slopes:
         """Return the regrets and their slopes, from plain runs. Instances with too few get more."""
         prices = self._periods.losses(gaps)
-        found = self._archive.shares(gaps, best, prices, None)
-        effective = np.array(list(map(effective_runs, found)))
-        support = effective / self._wanted
-        if short := int((support < 0.99).sum()):
-            # Take an even number of instances, so that the batch has the size that is already
-            # compiled.
-            neediest = np.argsort(support, kind="stable")[: short + short % 2]
-            self._play(gaps[neediest], best[neediest], self._runs, apart=True)
-        # Play new runs now only if an instance has too few.
-        if effective.min() < 0.99 * self._runs:
-            found = self._archive.shares(gaps, best, prices, None)
-        columns = zip(*map(self._slope, found, falls), strict=True)
-        regret, by_mean, by_loss, error, effective = map(np.array, columns)
+        # Compare the losses too, since close gaps can lie on two sides of a jump.
+        sizes = np.log(np.abs(prices).sum(axis=1) + 1e-300) / 2
+        places = np.hstack([self._places(gaps, best), sizes])
+        have_met = np.abs(places - places[:, None]).max(axis=2) < _MET
+        own, follows = np.unique(have_met.argmax(axis=1), return_inverse=True)
+        wanted = np.broadcast_to(self._wanted, len(gaps))[own]
+        found = self._supported(gaps[own], best[own], prices[own], wanted)
+        columns = zip(*map(self._slope, found, falls[own]), strict=True)
+        regret, by_mean, by_loss, error, effective = (np.array(x)[follows] for x in columns)
         if is_late:
             size = np.abs(regret).max() + 1e-300
             # Allow for the error, so that a climb is not dropped because of noise.
@@ -264,6 +265,21 @@ class Surface:
             enough = effective * (error / size / self._slope_error) ** 2
             self._wanted = np.clip(contends * enough, self._runs, _MOST_RUNS * self._runs)
         return Slopes(regret, np.abs(regret), by_mean, by_loss.reshape(prices.shape))
+
+    def _supported(
+        self, gaps: np.ndarray, best: np.ndarray, prices: np.ndarray, wanted: np.ndarray
+    ) -> list[list[Share]]:
+        """Return each instance's plain runs, after playing more where it has under `wanted`."""
+        found = self._archive.shares(gaps, best, prices, None)
+        effective = np.array(list(map(effective_runs, found)))
+        if short := int((effective < 0.99 * wanted).sum()):
+            # Play an even number of tiles, so that the batch has the size that is already compiled.
+            neediest = np.resize(np.argsort(effective / wanted, kind="stable"), short + short % 2)
+            self._play(gaps[neediest], best[neediest], self._runs, apart=True)
+        # New runs can wait for the next step, unless an instance has too few.
+        if effective.min() < 0.99 * self._runs:
+            return self._archive.shares(gaps, best, prices, None)
+        return found
 
     def _slope(self, shares: list[Share], fall: np.ndarray) -> tuple:
         """Return one instance's regret and its slopes in the means and in the losses.

@@ -1,6 +1,7 @@
 """The formula for a bonus policy on Gaussian arms, refined until its accuracy is checked."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable
 
@@ -65,6 +66,8 @@ class BonusFormula(Formula):
             made = Barrier(bonus, max(horizon - arms + 1, 1), sigma)
             self._barriers.append(_barriers.get(made.key, lambda made=made: made))  # type: ignore[misc]
         self._terms = _TERMS
+        # Hold on to the laws, since the shared cache may be too small for many sigmas.
+        self._passage = functools.cache(_passage)
 
     def prepare(self) -> None:
         for fineness, barrier in itertools.product(FINENESSES, self._barriers):
@@ -154,7 +157,7 @@ class BonusFormula(Formula):
             raise NotApplicable(_WITH_CONSTANTS)
         [barrier], mean = self._barriers, np.zeros(self.arms)
         mean[self._is_constant] = 1 + constant_rivals.further_pulls(
-            _passage(barrier, fineness),
+            self._passage(barrier, fineness),
             barrier,
             gaps[self._is_constant],
             rounds - self.arms,
@@ -168,7 +171,7 @@ class BonusFormula(Formula):
         for barrier in self._barriers:
             offset = barrier.offset - self._barriers[0].offset
             tables.append(
-                formula.Table(_passage(barrier, fineness), barrier.sigma, offset, inversion)
+                formula.Table(self._passage(barrier, fineness), barrier.sigma, offset, inversion)
             )
         return inversion, tables
 

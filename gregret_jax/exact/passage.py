@@ -10,7 +10,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
 from gregret_jax.exact.barrier import Steps
@@ -37,6 +36,7 @@ def legendre(size: int) -> tuple[np.ndarray, np.ndarray]:
 
 _NEAR, _FAR, _LOSS = legendre(24), np.polynomial.hermite_e.hermegauss(4), legendre(8)
 _FIT = np.linalg.inv(np.vander(np.arange(_STENCIL) - (_STENCIL - 1) / 2))
+_WINDOW = np.arange(_STENCIL)[:, None]
 
 
 class Block(NamedTuple):
@@ -107,7 +107,7 @@ class _Survival:
     def __init__(self, low: float, values: np.ndarray, unit: float, step: float) -> None:
         """Interpolate `values`, of which the k-th is at the mean low + unit sinh(k step)."""
         self.low, self._unit, self._step, self._last = low, unit, step, len(values) - 1
-        self._polynomials = _FIT @ sliding_window_view(values, _STENCIL).T
+        self._polynomials = _FIT @ values[_WINDOW + np.arange(len(values) + 1 - _STENCIL)]
 
     def __call__(self, means: np.ndarray) -> np.ndarray:
         places = np.minimum(np.arcsinh((means - self.low) / self._unit) / self._step, self._last)
@@ -131,17 +131,18 @@ class _Survival:
         earlier = left + width * _NEAR[0]
         density = np.exp(-0.5 * ((earlier - near) / sd) ** 2) * (width / sd * _NEAR[1])
         found = np.empty((2, len(means)))
-        for chosen, now, then, weights in (
-            (is_near, near, earlier, density),
-            (~is_near, far, far + sd * _FAR[0], _FAR[1]),
+        distant = far + sd * _FAR[0]
+        # One call serves both kinds of node, since its time is mostly NumPy's overhead.
+        survival = self(np.concatenate([earlier.ravel(), distant.ravel()]))
+        for chosen, now, then, alive in (
+            (is_near, near, earlier, survival[: earlier.size].reshape(earlier.shape) * density),
+            (~is_near, far, distant, survival[earlier.size :].reshape(distant.shape) * _FAR[1]),
         ):
-            alive = self(then) * weights
             found[0, chosen] = alive.sum(axis=1)
             if chord:
-                heights = np.maximum(then - chord[0], 0) * np.maximum(now - chord[1], 0)
-                found[1, chosen] = (alive * np.exp(np.maximum(heights * (-2 / sd**2), -200))).sum(
-                    axis=1
-                )
+                rates = np.maximum(now - chord[1], 0) * (-2 / sd**2)
+                crosses = np.exp(np.maximum(np.maximum(then - chord[0], 0) * rates, -200))
+                found[1, chosen] = np.vecdot(alive, crosses)
         return (found if chord else found[0]) / math.sqrt(2 * math.pi)
 
 
