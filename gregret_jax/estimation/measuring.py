@@ -37,7 +37,7 @@ from gregret_jax.options import USUAL_RTOL
 _FIRST_SHARE = 1 / 4
 # By default the work is capped at `_ROUNDS_PER_RUN` rounds for each requested run, unless the error
 # is still over `USUAL_RTOL`.
-_ROUNDS_PER_RUN, _FEWEST_RUNS = 2000, 512
+_ROUNDS_PER_RUN, _FEWEST_RUNS = 1000, 512
 # Plan for an error a little under the target, so that one more batch is rarely needed.
 _SPARE = 1.1
 # An `rtol` is given up if the runs' standard deviation is over this many times the regret.

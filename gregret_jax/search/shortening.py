@@ -43,16 +43,15 @@ _COSTLY, _FILLED = 0.75, 0.8
 _MOST_CONTENDERS = 4
 
 
-class _Correction(NamedTuple):
-    """The logarithm of the full problem's pulls over the short one's, at some gaps."""
+class _Correction:
+    """The full problem's pulls over the short one's, from the logarithm of that at some gaps."""
 
-    gaps: np.ndarray
-    logs: np.ndarray
-    errors: np.ndarray
+    def __init__(self, gaps: np.ndarray, logs: np.ndarray, errors: np.ndarray) -> None:
+        self.gaps, self.errors = gaps, errors
+        self._spline = interpolate.PchipInterpolator(np.log(gaps), logs)
 
     def factor(self, gaps: np.ndarray) -> np.ndarray:
-        spline = interpolate.PchipInterpolator(np.log(self.gaps), self.logs)
-        return np.exp(spline(np.log(gaps.clip(self.gaps[0], self.gaps[-1]))))
+        return np.exp(self._spline(np.log(gaps.clip(self.gaps[0], self.gaps[-1]))))
 
 
 class _ShortLoss(Transform):
@@ -63,7 +62,9 @@ class _ShortLoss(Transform):
     correction: _Correction | None = None
 
     def _loss(self, gap: Array, xp: Any) -> Array:
-        gaps = np.asarray(gap) / self.stretch
+        if not np.any(gaps := np.asarray(gap) / self.stretch):
+            # Every call of a g first asks for its shape at 0, so answer that quickly.
+            return gaps
         factor = 1.0 if self.correction is None else self.correction.factor(gaps)
         return self.stretch**2 * factor * evaluate(self.g, gaps)
 
@@ -84,6 +85,10 @@ class Shortened(NamedTuple):
 
     def tidy(self, instance: Candidate) -> Candidate:
         """Return the short problem's instance in the full one, with its gaps rounded."""
+        # Bounded rewards are noisiest in the middle of their range. Wide gaps move a peak from
+        # there by up to their own width, which the full problem's gaps do not.
+        if abs(instance.height - 0.5) < min(max(instance.gaps) / self.space.problem.span, 0.2):
+            instance = dataclasses.replace(instance, height=0.5)
         return finish.rounded(self.full, self.to_full(instance))
 
     def contenders(
