@@ -44,8 +44,10 @@ def searches(seeds, *decades):
     for seed in seeds:
         policy, g, size = search_problem(seed, *decades)
         options = size | {"key": jax.random.key(seed), "certify": False}
+        # The two boldest bonuses fail rarely, so their searches need very many runs.
+        engine = "leap" if size["horizon"] > 30_000 and seed % 5 in (1, 4) else "scan"
         started = time.perf_counter()
-        sampled = gr.worst_case(policy, g, **options, engine="scan")
+        sampled = gr.worst_case(policy, g, **options, engine=engine)
         seconds, computed = time.perf_counter() - started, gr.worst_case(policy, g, **options)
         found = gr.exact_regret(policy, sampled.bandit, g, horizon=size["horizon"])
         rows.append((1 - found / computed.regret, sampled.settled, seconds))

@@ -9,7 +9,24 @@ import numpy as np
 
 from gregret_jax.estimation.runs import PER_RUN, Runs, Sample
 from gregret_jax.estimation.sampler import Sampler
-from gregret_jax.estimation.weighting import PILOT_RUNS, STORING, Accuracy, choose_tilts, is_tilted
+from gregret_jax.estimation.weighting import (
+    PILOT_RUNS,
+    STORING,
+    Accuracy,
+    choose_tilts,
+    is_exposed,
+    is_tilted,
+)
+
+
+def exposed_entries(sampler: Sampler, plain: Runs) -> np.ndarray:
+    """Return a mask of the entries where a disaster could matter beside these runs' regret."""
+    gaps, among = plain.gaps.max(axis=-2) if sampler.has_prior else plain.gaps, np.array(False)
+    for objective in sampler.objectives:
+        losses = sampler.largest_losses(objective, gaps)
+        usual = np.median(objective.outcomes(plain), axis=-1)
+        among = among | is_exposed(objective, losses, sampler.horizon, usual)
+    return among
 
 
 def reweighted(

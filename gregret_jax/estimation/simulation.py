@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-import numpy as np
 
 from gregret_jax._support import checks
 from gregret_jax._support.arrays import ArrayLike, is_staging, is_traced
@@ -17,10 +16,10 @@ from gregret_jax.estimation.effort import Effort, Progress
 from gregret_jax.estimation.limits import check_result_size
 from gregret_jax.estimation.play import play
 from gregret_jax.estimation.recordings import Trajectory
-from gregret_jax.estimation.reweighting import reweighted
+from gregret_jax.estimation.reweighting import exposed_entries, reweighted
 from gregret_jax.estimation.runs import Runs, Sample
 from gregret_jax.estimation.sampler import Sampler
-from gregret_jax.estimation.weighting import ANY_G, CHECKING, PILOT_RUNS, can_weigh, is_exposed
+from gregret_jax.estimation.weighting import ANY_G, CHECKING, PILOT_RUNS, can_weigh
 from gregret_jax.objectives.base import Objective
 from gregret_jax.objectives.timed import Timed
 from gregret_jax.policies.base import Policy
@@ -134,11 +133,7 @@ class _DisasterCheck:
         self, sampler: Sampler, plain: Runs, progress: Progress | None = None
     ) -> Sample | None:
         """Play weighted runs for the entries where a disaster could matter, or return None."""
-        gaps, among = plain.gaps.max(axis=-2) if sampler.has_prior else plain.gaps, np.array(False)
-        for objective in sampler.objectives:
-            losses = sampler.largest_losses(objective, gaps)
-            usual = np.median(objective.outcomes(plain), axis=-1)
-            among = among | is_exposed(objective, losses, sampler.horizon, usual)
         effort = Effort(progress, PILOT_RUNS * math.prod(sampler.batch), may_fall=True)
         runs = range(min(_WEIGHTED_RUNS, 4 * plain.pulls.shape[-2]))
+        among = exposed_entries(sampler, plain)
         return reweighted(sampler.replace(effort=effort), plain, self._key, runs, CHECKING, among)

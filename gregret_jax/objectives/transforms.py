@@ -40,6 +40,9 @@ _tops: Memo[tuple] = Memo(32)
 class Transform(eqx.Module):
     """A built-in g. Calling it broadcasts the gaps against its parameters."""
 
+    # Equinox builds a module at each use of a method, which takes longer than a call of g does.
+    __getattribute__ = object.__getattribute__
+
     @usual_settings()
     def __call__(self, gap: ArrayLike) -> Array:
         gap = as_real("gap", gap)

@@ -114,7 +114,8 @@ def search_gaps(worst: Any, *, ax: Axes | None = None) -> Axes:
 def tuning(tuned: Any, parameter: str | None = None, *, ax: Axes | None = None) -> Any:
     """Plot the settings that `tune` tried against a parameter, and the result from fresh runs.
 
-    By default each parameter gets a panel, and several panels are returned as a list of axes.
+    By default each parameter gets a panel, and several panels are returned as a list of axes. On
+    a given `ax` the default is the first parameter.
     """
     if not hasattr(tuned, "tried"):
         raise BadValue(f"this plot is of what tune returns, got a {type(tuned).__name__}")
@@ -122,7 +123,7 @@ def tuning(tuned: Any, parameter: str | None = None, *, ax: Axes | None = None) 
     if parameter is None and len(names) > 1 and ax is None:
         panels = zip(names, style.new_panels(len(names)), strict=True)
         return [tuning(tuned, name, ax=panel) for name, panel in panels]
-    name = checks.one_of("parameter", names[0] if len(names) == 1 else parameter, names)
+    name = checks.one_of("parameter", parameter or names[0], names)
     ax, values, worst = style.axes_or_new(ax), tried.iloc[:, names.index(name)], tuned.worst
     blue, red = style.COLOURS[:2]
     ax.errorbar(values, tried["regret"], 2 * tried["stderr"], fmt="none", ecolor=blue, lw=0.8)

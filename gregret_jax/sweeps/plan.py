@@ -31,6 +31,9 @@ _MOST_COUNTS = 20_000_000
 _CELLS_PER_SHARD = 4
 # A search plays about this many times its `runs`, or twice that if the best mean is searched too.
 _SCREENING_RUNS = 60
+# Steering makes those runs `_STEERED` times cheaper, down to `_SHORTEST` rounds. A run's standard
+# deviation is usually the share `_SPREAD` of the regret.
+_STEERED, _SHORTEST, _SPREAD = 8, 4000, 0.25
 # Fixed costs, as rounds x arms: of a sampled search, of a computed one, and of the certificates.
 _SEARCH_OVERHEAD, _COMPUTED_SEARCH, _CERTIFYING = 1.5e9, 1e9, 3e9
 
@@ -173,12 +176,15 @@ def _plan_searches(
         exact = engine_of_each(study.engine, request._replace(timed=timed))[1][0]
         screened = screening_engine(study.engine, request)[1][0]
         screening = _SCREENING_RUNS * study.runs * (1 if problem.family.kind.normal_rewards else 2)
-        screening *= 3 if problem.family.is_class else 1
+        screening *= (3 if problem.family.is_class else 1) / study.search.looseness
+        # A long search plays most of its runs on a shorter problem.
+        if not (timed or problem.family.is_class or study.search.against):
+            screened = min(screened, max(screened / _STEERED, _SHORTEST))
         # Control variates usually save about two thirds of the final runs.
-        usual = min(
-            FINAL_RUNS * study.runs / 3, 2 * affordable_runs(FINAL_RUNS * study.runs, exact)
-        )
-        final = study.search.final_runs or usual
+        usual = min(FINAL_RUNS * study.runs / 3, affordable_runs(FINAL_RUNS * study.runs, exact))
+        if rtol := study.search.rtol:
+            usual = (_SPREAD / rtol) ** 2
+        final = study.search.final_runs or usual + 2 * study.runs
         return (screening * screened + final * exact) * max(problem.arms, LEAST_ARMS)
 
     for number, cell in enumerate(cells):

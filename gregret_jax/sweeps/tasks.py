@@ -11,7 +11,7 @@ from gregret_jax import naming
 from gregret_jax.estimation.effort import Effort, Progress
 from gregret_jax.estimation.estimate import sectioned_error, unseen_error
 from gregret_jax.estimation.play import play
-from gregret_jax.estimation.reweighting import reweighted
+from gregret_jax.estimation.reweighting import exposed_entries, reweighted
 from gregret_jax.estimation.runs import Runs, Sample
 from gregret_jax.estimation.sampler import Sampler
 from gregret_jax.estimation.weighting import ANY_G, PILOT_RUNS
@@ -28,6 +28,8 @@ from gregret_jax.sweeps.netcdf import Contents, encode_part
 from gregret_jax.sweeps.study import Cell, Instance, Study
 
 _OF_SCORES = ("cell", "run", "checkpoint", "score")
+# This many of a cell's first runs decide whether a disaster could matter in it.
+_FIRST_RUNS = 32
 
 
 def _keys(seeds: Any) -> jax.Array:
@@ -116,7 +118,13 @@ class Simulation:
         )
         runs = range(self.first_run, self.first_run + self.runs)
         plain = sampler.pooled_runs(sampler.plain(keys, runs).sample.played)
-        return self.encode(plain, reweighted(sampler, plain, keys, runs))
+        # Judge by a cell's first runs, so that every part of the cell gets the same pilot or none.
+        if self.first_run == 0 and self.runs >= _FIRST_RUNS and not prior:
+            first = plain._each_run(lambda x: x[:, :_FIRST_RUNS])
+        else:
+            first = sampler.pooled_runs(sampler.plain(keys, range(_FIRST_RUNS)).sample.played)
+        among = exposed_entries(sampler, first)
+        return self.encode(plain, reweighted(sampler, plain, keys, runs, among=among))
 
     def _recorded(self, played: Runs) -> dict[str, Any]:
         """Return the variables to store: pull counts, and any regrets that they do not give."""

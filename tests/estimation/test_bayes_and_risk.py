@@ -89,3 +89,16 @@ def test_a_level_is_a_chance(level, key):
 def test_a_prior_that_gives_no_bandit_is_refused(prior, message, key):
     with pytest.raises((TypeError, ValueError), match=message):
         gr.bayes_regret(gr.UCB1(), prior, horizon=10, runs=512, key=key)
+
+
+def test_a_priors_gap_keeps_its_side_of_a_jump(key):
+    # float32's 0.1 is above float64's, and its 0.7 is below.
+    for gap in 0.1, 0.7:
+
+        def prior(key, gap=gap):
+            return gr.Gaussian(jax.random.permutation(key, np.array([gap, 0.0])))
+
+        def g(x, gap=gap):
+            return 1.0 * (x == gap)
+
+        assert gr.bayes_regret(gr.UCB1(), prior, g, horizon=2, runs=16, key=key).mean == 1

@@ -207,3 +207,10 @@ def test_an_array_of_keys_gives_each_entry_its_own_runs(engine, key):
     alone = [gr.simulate(gr.MOSS(), bandit, key=each, **size).pulls for each in keys]
     np.testing.assert_array_equal(together, alone)
     assert (together[0] != together[1]).any()
+
+
+@pytest.mark.extended
+def test_many_short_runs_begin_with_the_runs_of_a_small_call(key):
+    bandit, size = gr.Gaussian([0.5, 0.4, 0.1]), {"horizon": 20, "key": key}
+    few, many = (gr.simulate(gr.UCB1(), bandit, runs=x, **size) for x in (9000, 70_000))
+    np.testing.assert_array_equal(many.pulls[:9000], few.pulls)

@@ -37,6 +37,29 @@ def test_tune_matches_explore_then_commits_minimax_value(key):
     assert explore_then_commit(tuned.setting["m"]) < 1.02 * minimax
     assert tuned.worst.regret == pytest.approx(minimax, rel=0.02)
     assert tuned.default.regret == pytest.approx(explore_then_commit(63), rel=0.02)
+    # The pool's instances cost no more than the worst case, and nearly that at the best setting.
+    tried = tuned.tried.set_index("m")
+    truth = np.array([explore_then_commit(m) for m in tried.index])
+    assert (tried["regret"] < 1.001 * truth + 4 * tried["stderr"]).all()
+    assert tried["regret"][tuned.setting["m"]] == pytest.approx(minimax, rel=0.03)
+
+
+def test_the_settings_tried_are_listed_and_drawn(key):
+    size = {"bandit": BANDIT, "horizon": 200}
+    tuned = gr.tune(
+        gr.MOSS(), gr.Identity(), parameters={"c": (0.5, 8)}, **size, rtol=0.03, key=key
+    )
+    tried = tuned.tried
+    assert list(tried) == ["c", "regret", "stderr"]
+    assert tried["c"].is_unique
+    assert tuned.setting["c"] in set(tried["c"])
+    for c, regret, stderr in tried.iloc[[0, -1]].to_numpy():
+        assert abs(regret - gr.exact_regret(gr.MOSS(c), BANDIT, horizon=200)) < 4 * stderr
+    drawn = {x.get_label(): x.get_xydata().tolist() for x in gr.plots.tuning(tuned).lines}
+    assert drawn["tried"] == tried[["c", "regret"]].to_numpy().tolist()
+    assert drawn["tuned"] == [[tuned.setting["c"], tuned.worst.regret]]
+    with pytest.raises(ValueError, match="parameter"):
+        gr.plots.tuning(tuned, "a")
 
 
 @pytest.mark.extended
