@@ -163,7 +163,7 @@ def main():
 
     work = {
         "search": lambda: searches(seeds(100)),
-        "long": lambda: searches([500 + x for x in seeds(30)], (4, 4 if options.quick else 6)),
+        "long": lambda: searches([530 + x for x in seeds(30)], (4, 4 if options.quick else 6)),
         "coverage": lambda: coverage(seeds(200)),
         "alarms": lambda: false_alarms(seeds(20), options.quick),
         "misses": lambda: misses(seeds(20), options.quick),

@@ -33,11 +33,12 @@ _FULL_RUNS, _SHORT_RUNS = 16, 128
 # The two problems' pulls count as equal unless they differ by this many standard errors.
 _SIGNIFICANT = 3
 # The short problem is no guide if an arm with `_MANY_PULLS` in it is off by the factor `_UNLIKE`.
-_MANY_PULLS, _UNLIKE = 5, 2.5
+# Nor is it if one with fewer pulls is costly, and the error of its correction is over `_NOISY`.
+_MANY_PULLS, _UNLIKE, _NOISY = 5, 2.5, 0.15
 # The equal gaps at the full horizon. Only few pulls can fall in steps that need a finer grid.
 _GRID = Grid(least=0.4, ratio=2.0, refined_below=12)
-# With bounded means, a gap that costs the share `_COSTLY` of the most may fill only the share
-# `_FILLED` of their range.
+# A gap is costly if its regret is the share `_COSTLY` of the largest. With bounded means, such a
+# gap may fill only the share `_FILLED` of their range.
 _COSTLY, _FILLED = 0.75, 0.8
 # At most this many of the short problem's runners-up are played at the full horizon.
 _MOST_CONTENDERS = 4
@@ -203,6 +204,10 @@ def _correction(
     errors = np.hypot(*(x.stderr[is_priced] / x.regret[is_priced] for x in (long, brief)))
     errors = np.interp(gaps, gaps[is_priced], errors)
     logs *= np.maximum(1 - (_SIGNIFICANT * errors) ** 2 / (logs**2 + 1e-300), 0)
-    if (np.abs(logs[brief_pulls > _MANY_PULLS]) > math.log(_UNLIKE)).any():
-        return None
-    return _Correction(gaps, logs, errors)
+    # Count the gaps beside a costly one too, since g may peak between them.
+    is_costly = long.regret + long.stderr >= _COSTLY * long.regret.max()
+    is_costly = np.convolve(is_costly, [1, 1, 1], "same") > 0
+    is_misleading = np.where(
+        brief_pulls > _MANY_PULLS, np.abs(logs) > math.log(_UNLIKE), is_costly & (errors > _NOISY)
+    )
+    return None if is_misleading.any() else _Correction(gaps, logs, errors)
