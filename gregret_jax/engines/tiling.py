@@ -76,8 +76,8 @@ def _cpu_width(job: Job, engine: Engine, share: int) -> int:
     rounds = min(horizon, _ROUNDS_A_LEAP * horizon**engine.time_exponent)
     spare = (usual - fitting) * _operations(job)
     # Compile a narrower tile if padding would waste more time than compiling, or too much memory.
-    # A whole tile that leaves a core idle is no pilot, and is likely to be asked for again.
-    calls = _LIKELY_CALLS if job.size >= usual else 1
+    # A whole tile of plain runs is no pilot, so the same call is likely to come again.
+    calls = _LIKELY_CALLS if job.size >= usual and not job.numbers.tilt else 1
     return fitting if calls * spare * rounds > _COMPILING or spare > _MOST_SPARE_BYTES else usual
 
 

@@ -35,7 +35,7 @@ _CLOSE, _GAIN = 0.6, 0.2
 _FIRST_RACES, _LAST_RACE, _SETTLING = 48, 128, 1024
 # What a search usually plays, in multiples of `runs`: for each height and order of the arms, for
 # each climb, and at the end. Only the display of progress uses these.
-_USUAL_STARTS, _USUAL_CLIMB, _USUAL_FINISH = 22, 8, 10
+_USUAL_STARTS, _USUAL_CLIMB, _USUAL_FINISH = 22, 3, 10
 # A winner's neighbours have its gaps scaled by these factors, or its height moved by this much.
 _GAP_STEPS, _HEIGHT_STEP = (1.15, 1.05), 0.08
 # A shorter problem has placed the peak finely, so the full horizon checks only these factors.

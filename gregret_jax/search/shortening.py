@@ -136,7 +136,9 @@ def shortened(
     except ValueError:
         # The policy refuses so few rounds, or fails on such wide gaps.
         return None
-    return correction and Shortened(space_for(correction, 2), full, stretch, correction)
+    if correction is None:
+        return None
+    return Shortened(space_for(correction, 2), full, stretch, correction)
 
 
 def _costliest_curve(full: Space) -> tuple[list[Candidate], float]:

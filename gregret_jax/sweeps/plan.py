@@ -175,8 +175,9 @@ def _plan_searches(
         request = Request(study.policies[policy].value, bandit, problem.horizon)
         exact = engine_of_each(study.engine, request._replace(timed=timed))[1][0]
         screened = screening_engine(study.engine, request)[1][0]
-        screening = _SCREENING_RUNS * study.runs * (1 if problem.family.kind.normal_rewards else 2)
-        screening *= (3 if problem.family.is_class else 1) / study.search.looseness
+        screening = _SCREENING_RUNS * study.runs / study.search.looseness
+        screening *= 1 if problem.family.kind.normal_rewards else 2
+        screening *= 3 if problem.family.is_class else 1
         # A long search plays most of its runs on a shorter problem.
         if not (timed or problem.family.is_class or study.search.against):
             screened = min(screened, max(screened / _STEERED, _SHORTEST))

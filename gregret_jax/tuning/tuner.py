@@ -193,7 +193,7 @@ def _best_setting(
 
     `rank` is as an `InstancePool`'s. `after_a_stage` is given each stage's leader but the last's.
     """
-    tried = {}
+    tried: dict[tuple, np.ndarray] = {}
 
     def ranked(points: np.ndarray, most: int) -> np.ndarray:
         values = box.values(points)

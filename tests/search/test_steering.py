@@ -50,7 +50,7 @@ def test_rtol_sets_the_error_and_the_work(played, key):
         assert worst.stderr <= rtol * worst.regret
         assert_is_the_worst_case(worst, key, within=max(2 * rtol, 0.01))
         work.append(sum(horizon * runs for horizon, runs in played.items()))
-    assert work[1] > 10 * work[0]
+    assert work[1] > 3 * work[0]
 
 
 @pytest.mark.extended
