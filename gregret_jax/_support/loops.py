@@ -30,9 +30,7 @@ def repeat_while(unfinished: Callable, step: Callable, carry: Any, enough: int) 
 
 
 def branch_for(platform: str, equation: Any) -> Any:
-    """Return a traced `platform_dependent`'s branch for this platform, or None for other
-    equations.
-    """
+    """Return this platform's branch if the equation is a `platform_dependent`, or else None."""
     if (options := equation.params.get("branches_platforms")) is None:
         return None
     branches = zip(options, equation.params["branches"], strict=True)

@@ -75,9 +75,7 @@ def latex_table(
     environment: str = "table",
     footnote: str = "",
 ) -> str:
-    """Return a table from cells that are already LaTeX. `environment` is table, table* or
-    longtable.
-    """
+    """Return a table of cells that are LaTeX. `environment` is table, table* or longtable."""
     template = TEMPLATES.overlay(
         autoescape=False,
         block_start_string="<%",

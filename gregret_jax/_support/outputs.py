@@ -30,8 +30,7 @@ def note_input(path: Path) -> None:
 
 
 def require_replaceable(path: Path, is_ours: Callable[[bytes], bool] | None = None) -> None:
-    """Raise if `path` cannot or must not be overwritten. Call it early, so that no work is
-    wasted.
+    """Raise if `path` cannot or must not be overwritten. Call it before any long work.
 
     For a path that the user did not name, pass `is_ours`. It says whether a file's content was
     written by gregret, and other content is not replaced.

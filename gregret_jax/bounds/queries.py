@@ -24,9 +24,7 @@ def minimax_lower(
     sigma: ArrayLike | None = None,
     rewards: Rewards = "gaussian",
 ) -> Values:
-    """Return the largest proved lower bound on the worst case of any policy with bandit
-    feedback.
-    """
+    """Return the largest proved lower bound on the worst case of any bandit policy."""
     records = catalogue.minimax_lower_bounds(None, g, *_problem(g, arms, horizon, sigma, rewards))
     return _required(records, "minimax_lower")
 

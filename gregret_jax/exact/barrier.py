@@ -84,9 +84,7 @@ class Barrier:
         self._values = np.append(self._values, values)[order]
 
     def _counts_to_sample(self) -> np.ndarray:
-        """Return the counts to sample: all early ones, a grid of later ones, and possible
-        spikes.
-        """
+        """Return the counts to sample: all early ones, a grid of later ones, and any spikes."""
         grid = np.unique(np.round(np.geomspace(1, self.last, _CHUNK)))
         every, found = _EVERY_COUNT_UNENCLOSED, [grid, [math.floor(0.999 * self.last) or 1]]
         cells = np.array([grid[:-1], grid[1:]])[:, grid[1:] > _EVERY_COUNT]

@@ -30,9 +30,7 @@ _UNSUMMED = 4
 
 
 class Inversion:
-    """The points s, and the weights that turn a function's values there into its s^R
-    coefficient.
-    """
+    """The points s, and the weights that give a function's s^R coefficient from its values."""
 
     def __init__(self, rounds: int, terms: int, fineness: float) -> None:
         self.rounds, self.fineness, self.damping = rounds, fineness, _DAMPING + fineness
@@ -50,8 +48,7 @@ class Inversion:
         self.weights = (np.array(tapers) * signs * np.exp(self.logs) / np.expm1(self.logs) ** 2).T
 
     def ripple(self, spread: float) -> float:
-        """Return the relative error that the omitted terms can hide while the sum looks
-        converged.
+        """Return the relative error that the omitted terms can hide in a sum that looks converged.
 
         With little noise, arms take turns, and their pulls oscillate too fast for the first
         terms.
@@ -100,8 +97,7 @@ class Table:
         self._outline = panels, np.log(size), times, sds
 
     def outline(self, levels: np.ndarray) -> np.ndarray:
-        """Return four rough summaries at each level, from which the quadrature's cells are
-        chosen.
+        """Return four rough summaries at each level, by which to choose the quadrature's cells.
 
         They are the number of panels below the level, log phi at the real s, and the mean and sd
         of tau. The last two are fractions of R, under the law that is weighted by s^tau.

@@ -72,8 +72,7 @@ class Passage:
             block.chances[:] /= total[block.levels, None]
 
     def expected(self, values: np.ndarray) -> np.ndarray:
-        """Return the expectation of real `values`, `[steps, n]`, at tau's step, as `[levels,
-        n]`.
+        """Return the expectation `[levels, n]` of real `values` `[steps, n]` at tau's step.
 
         A tau beyond the last count contributes 0.
         """

@@ -198,9 +198,7 @@ def _upper_bounds(top: Top, below: np.ndarray, gaps: np.ndarray, values: np.ndar
 
 
 def _narrow_peaks(gaps: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return the gaps of the highest peaks that are so narrow that gradient ascent would miss
-    them.
-    """
+    """Return the gaps of the highest peaks that are too narrow for gradient ascent to find."""
     peaks = 1 + np.flatnonzero((values[1:-1] > values[:-2]) & (values[1:-1] >= values[2:]))
     around = np.interp(gaps[peaks] * np.array([[0.99], [1.01]]), gaps, values).max(axis=0)
     peaks = peaks[

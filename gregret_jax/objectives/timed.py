@@ -105,9 +105,7 @@ class Timed(Objective):
         return runs._checkpoint_totals[..., place]
 
     def _place(self, runs: Any) -> int:
-        """Return the index of this loss among those that were added up while the runs were
-        played.
-        """
+        """Return the index of this loss among those that were added up in play."""
         if (identity := self.identity()) not in runs._timed:
             raise BadValue(
                 "pull counts do not say when each pull came, so these runs cannot be scored with "

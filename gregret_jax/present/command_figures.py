@@ -17,9 +17,7 @@ from gregret_jax.tuning.comparison import Standing
 
 
 def search_figure(worst: WorstCase, title: str) -> Figure:
-    """Return a figure of a search: its climbs, the gaps it found, and its result beside any
-    bounds.
-    """
+    """Return a figure of a search: its climbs, its gaps, and its result beside any bounds."""
     widths = [4.2, 3.2, 4.6] if worst._can_be_bounded else [4.2, 3.2]
     figure = Figure(figsize=(sum(widths), 3.8), layout="constrained")
     climbs, gaps, *bounds = figure.subplots(1, len(widths), width_ratios=widths)

@@ -111,18 +111,19 @@ def search_gaps(worst: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def tuning(tuned: Any, parameter: str | None = None, *, ax: Axes | None = None) -> Any:
+def tuning(tuned: Any, parameter: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Plot the settings that `tune` tried against a parameter, and the result from fresh runs.
 
-    By default each parameter gets a panel, and several panels are returned as a list of axes. On
-    a given `ax` the default is the first parameter.
+    By default each parameter gets a panel of one figure, and the first panel is returned. On a
+    given `ax` the default is the first parameter.
     """
     if not hasattr(tuned, "tried"):
         raise BadValue(f"this plot is of what tune returns, got a {type(tuned).__name__}")
     names, tried = list(tuned.setting), tuned.tried
     if parameter is None and len(names) > 1 and ax is None:
         panels = zip(names, style.new_panels(len(names)), strict=True)
-        return [tuning(tuned, name, ax=panel) for name, panel in panels]
+        drawn = [tuning(tuned, name, ax=panel) for name, panel in panels]
+        return drawn[0]
     name = checks.one_of("parameter", parameter or names[0], names)
     ax, values, worst = style.axes_or_new(ax), tried.iloc[:, names.index(name)], tuned.worst
     blue, red = style.COLOURS[:2]
@@ -134,7 +135,7 @@ def tuning(tuned: Any, parameter: str | None = None, *, ax: Axes | None = None) 
     for axis, drawn in ("x", values), ("y", tried["regret"]):
         if 0 < 4 * drawn.min() < drawn.max():
             style.log_scale(ax, axis)
-    style.plain_legend(ax)
+    style.plain_legend(ax, is_above=True)
     return ax
 
 

@@ -173,9 +173,7 @@ def add_key(ax: Axes, label: str, style: dict[str, Any], colour: str = "0.35") -
 
 
 def plain_legend(ax: Axes, is_above: bool = False, **options: Any) -> None:
-    """Draw a frameless legend, above the axes if that is asked for or if it would hide the
-    lines.
-    """
+    """Draw a frameless legend, above the axes if asked to or if it would hide the lines."""
     entries = zip(*ax.get_legend_handles_labels(), strict=True)
     # List the series first, and then the entries for bounds and flags.
     ordered = sorted(entries, key=lambda entry: not str(entry[0].get_gid()).startswith(SERIES))

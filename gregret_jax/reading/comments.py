@@ -17,9 +17,7 @@ _LONGEST_LINE = 100_000
 
 
 def without_comments(text: str, separator: str, keys: TableKeys, title: str) -> str:
-    """Return the text with comments blanked. A comment that names the columns becomes the
-    header.
-    """
+    """Return the text with comments blanked, but for one that names the columns as a header."""
     bare = COMMENT.sub("", text)
     ends = bare.lstrip().partition("\n")[0], bare.rstrip().rpartition("\n")[2]
     first, last = (_cells(line, separator) for line in ends)

@@ -135,9 +135,7 @@ class Sheet:
         return header, is_data
 
     def _could_be_a_row(self, header: int) -> bool:
-        """Return whether the header holds a number, or a word that recurs below it in its
-        column.
-        """
+        """Return whether the header holds a number, or a word that recurs in its column."""
         own = self.codes[header]
         is_same = self.codes[header:] == own
         recurs = is_same[~is_same.all(axis=1)][:, own != 0].any()

@@ -62,9 +62,7 @@ def find(
     progress: Progress | None,
     is_rough: bool,
 ) -> Finding:
-    """Return the costliest instance found, given the `plain` family's. A second sampler is a
-    rival's.
-    """
+    """Return the costliest instance, given the `plain` family's. A second sampler is a rival's."""
     effort, policies = Effort(progress, 1), [sampler.policy for sampler in samplers]
     effort.plan(_USUAL_RUNS * options.runs * len(samplers), is_open_ended=True)
     samplers, objective = [x.replace(effort=effort) for x in samplers], samplers[0].objectives[0]

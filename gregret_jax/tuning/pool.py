@@ -34,6 +34,8 @@ _POOL_GAPS, _ROUGH_STEPS = 7, 12
 # At the `rtol` `_FINE`, a setting is dropped if it cannot beat the leader by the share `_WORTH`.
 # That `rtol` is the default for runs of up to `_CHEAP` rounds.
 _FINE, _WORTH, _CHEAP = 0.004, 0.006, 1000
+# A wide `rtol` does not cut a heat below this many rounds, since that would save no time.
+_FEWEST_ROUNDS = 100_000
 # A sampled search has missed the worst case if a member of the pool costs this share more.
 _MISSED_BY = 0.02
 _MISSED = "it missed the worst case, since tuning met a costlier instance; raise runs"
@@ -43,7 +45,9 @@ def ranking_rules(options: SearchOptions, horizon: int, count: int, most: int) -
     """Return the rules of a race of `count` settings, each with up to `most` times `runs`."""
     rtol = options.rtol or np.clip(_FINE * np.sqrt(horizon / _CHEAP), _FINE, USUAL_RTOL)
     first, largest = min(_FIRST_HEAT, most // 4) * options.runs, most * options.runs
-    return Rules(_WORTH, first, count * largest, largest_heat=largest).loosened(rtol / _FINE)
+    rules = Rules(_WORTH, first, count * largest, largest_heat=largest).loosened(rtol / _FINE)
+    first = max(rules.first_heat, min(first, _FEWEST_ROUNDS // horizon))
+    return rules._replace(first_heat=first, largest_heat=max(rules.largest_heat, first))
 
 
 class InstancePool:

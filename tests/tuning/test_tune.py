@@ -1,5 +1,6 @@
 """Tuning and comparing, against closed forms and fresh runs."""
 
+import dataclasses
 import json
 
 import jax
@@ -60,6 +61,14 @@ def test_the_settings_tried_are_listed_and_drawn(key):
     assert drawn["tuned"] == [[tuned.setting["c"], tuned.worst.regret]]
     with pytest.raises(ValueError, match="parameter"):
         gr.plots.tuning(tuned, "a")
+
+    both = dataclasses.replace(
+        tuned,
+        setting=tuned.setting | {"d": 1.0},
+        _tried=np.insert(tried.to_numpy(), 1, 1.0, axis=1),
+    )
+    first = gr.plots.tuning(both)
+    assert [ax.get_xlabel() for ax in first.figure.axes] == ["c", "d"]
 
 
 @pytest.mark.extended

@@ -194,9 +194,7 @@ def _levels(highest: float, unit: float, step: float) -> np.ndarray:
 def _accounts(
     sampled: Survey, problem: Problem, rounds: np.ndarray, pulls: Callable
 ) -> tuple[Account, Account]:
-    """Return an account on coarse cells of gaps, for tuning a price, and a fine one for the
-    bound.
-    """
+    """Return an account on coarse cells of gaps to tune a price, and a fine one for the bound."""
     unit, accounts = min(problem.scale, problem.gap_range[1]), []
     for cells in (_COARSE_CELLS, _FINE_CELLS):
         lefts, peaks = cells_of(sampled, problem.gap_range[0], unit, cells)

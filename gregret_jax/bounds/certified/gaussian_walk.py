@@ -113,8 +113,7 @@ def _mass_at(
 def crossing_chances(
     counts: np.ndarray, bonuses: np.ndarray, levels: np.ndarray, stepwise: int, stops: Any = ()
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return a grid of counts, and the chance that the index has fallen below each level by
-    each.
+    """Return a grid of counts, and the chance that by each the index fell below each level.
 
     The grid includes `stops`. The first `stepwise` counts are checked one by one. After them the
     walk is watched in continuous time, against chords above its barrier. The chances of crossing

@@ -1,5 +1,4 @@
-"""The least expected pulls of worse arms, when one arm, chosen at random, is better than the
-rest.
+"""The least expected pulls of worse arms, when one random arm is better than the rest.
 
 Both means are known, so the best rule pulls the arm that is most likely to be the better one.
 `separation` is the gap in units of sigma.
@@ -58,9 +57,7 @@ def bernoulli_pulls(gap: float, arms: int, horizon: int) -> float:
 
 
 def blind_pulls(arms: int, horizon: int) -> float:
-    """Return the pulls that are wasted in finding the better arm, even if one pull identifies
-    it.
-    """
+    """Return the pulls wasted in finding the better arm, even if one pull identifies it."""
     tried = min(horizon, arms)
     return tried * (1 - (tried + 1) / (2 * arms))
 

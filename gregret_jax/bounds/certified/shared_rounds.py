@@ -71,9 +71,7 @@ def least_bound(coarse: Account, fine: Account, passages: Passages, price: np.nd
     mean = coarse.rounds[1:] @ price / coarse.rounds.sum()
 
     def adjusted(x: np.ndarray) -> np.ndarray:
-        """Return the price with its mean scaled by `x[0]`, and a share `x[1]` of it made
-        constant.
-        """
+        """Return the price with its mean scaled by `x[0]`, and a share `x[1]` made constant."""
         flat = np.clip(x[1], 0, 1)
         return abs(x[0]) * ((1 - flat) * price + flat * mean)
 

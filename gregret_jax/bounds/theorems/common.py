@@ -46,9 +46,7 @@ def noise_level(sigma: ArrayLike) -> np.ndarray:
 
 
 def horizons(horizon: ArrayLike) -> np.ndarray:
-    """Check a horizon. A single one must be whole; an array need not be, so that it can be
-    plotted.
-    """
+    """Check a horizon. A single one must be whole, but an array for a plot need not be."""
     if np.ndim(horizon) == 0:
         return np.array(checks.whole_number("horizon", horizon, 1, checks.MAX_HORIZON), float)
     array = concrete("horizon", horizon)

@@ -89,8 +89,7 @@ def every_round(g: G, size: Sizes) -> np.ndarray:
 def from_pull_bound(
     g: G, size: Sizes, pulls: Callable[..., Values], constant: Values
 ) -> np.ndarray:
-    """Return the worst-case bound that follows from a bound n(x) on the pulls of an arm with gap
-    x.
+    """Return the worst-case bound that follows from a bound n(x) on the pulls at the gap x.
 
     It is the min over d of T G(d) + (K-1) sup over x > d of g(x) n(x), where G(d) is the largest
     g up to d. n(x) = `pulls(x, horizon, sigma, constant)` must not rise with x.

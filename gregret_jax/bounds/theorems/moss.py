@@ -90,8 +90,7 @@ def _least_over_splits(g: G, sampled: Survey, size: Sizes) -> float:
 
 
 def _at_each_split(g: G, sampled: Survey, size: Sizes) -> tuple[np.ndarray, np.ndarray]:
-    """Return the gaps that may split near arms from far ones, and the bound that each split
-    gives.
+    """Return the gaps that may split near arms from far ones, and the bound from each.
 
     The splits run from sqrt(60 K sigma^2 / T) up to 1.
     """

@@ -1,5 +1,4 @@
-"""The scan for an accelerator, with few kernels and with loops whose lengths are known in
-advance.
+"""The scan for an accelerator, with few kernels and with loops of fixed lengths.
 
 It plays the same round as `Scan`, from the same noise. Rounds come in stretches of fixed length,
 and rounds past the stop are masked so that they change nothing. docs/engines.md gives the
@@ -97,9 +96,7 @@ class _Stretch:
         return Entrywise.split(arrays) if self._on_entries else arrays
 
     def play(self, state: Playing, first: jax.Array, end: jax.Array) -> tuple[Playing, tuple]:
-        """Play the rounds from `first` to `end`. Return the state, and any recorded arms and
-        rewards.
-        """
+        """Play from round `first` to `end`. Return the state, and any recorded arms and rewards."""
         resting, shape = state.total.settled, (self._trips, _ROUNDS_A_TRIP)
         # Lay the noise out so that a kernel can index it by the loop counter alone.
         places = jnp.arange(shape[0] * shape[1], dtype=jnp.int32)
@@ -163,9 +160,7 @@ class _Stretch:
         return after._replace(t=runs.t), seen
 
     def _settled(self, state: Playing, resting: jax.Array, is_whole: jax.Array) -> Playing:
-        """Do `Total.settle` where a stretch is complete, in an order that lets XLA work in
-        place.
-        """
+        """Do `Total.settle` where a stretch ends, in an order that lets XLA work in place."""
         recent = state.total.recent
         moved = jnp.where(is_whole, resting + Entrywise.joined(recent), resting)
         moved, change = lax.optimization_barrier((moved, moved - resting))

@@ -19,9 +19,7 @@ _MARGIN_SHARE = 0.6
 
 
 class Leaping(NamedTuple):
-    """The state of a tile. `counts`, `means` and `indices` are `[arms, lanes]`, the rest
-    `[lanes]`.
-    """
+    """A tile's state. `counts`, `means` and `indices` are `[arms, lanes]`, the rest `[lanes]`."""
 
     counts: jax.Array
     means: jax.Array
@@ -63,8 +61,7 @@ class Game:
     def barrier(
         self, rival: jax.Array, mean: jax.Array, bonus: jax.Array, count: jax.Array, t: jax.Array
     ) -> jax.Array:
-        """Return a mean above which the leader's index beats `rival`, or infinity if none is
-        found.
+        """Return a mean above which the leader's index beats `rival`, or else infinity.
 
         `bonus` is the leader's bonus at `mean`.
         """

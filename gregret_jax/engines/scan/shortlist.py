@@ -131,8 +131,7 @@ def _taken(array: jax.Array, rows: jax.Array) -> jax.Array:
 
 
 def _part_by_part(add: Callable, start: jax.Array, array: jax.Array) -> jax.Array:
-    """Fold `add(total, number, part)` over consecutive parts of `array`, each as long as
-    `start`.
+    """Fold `add(total, number, part)` over the parts of `array`, each as long as `start`.
 
     This is far faster than XLA's own reductions.
     """
