@@ -123,7 +123,7 @@ def as_floats(name: str, value: Any) -> Array:
         raise BadValue(f"{name} has rows of unequal length; pass a rectangular array") from None
     if array.dtype.kind not in "iuf" and array.dtype != jnp.bfloat16:
         shown = " ".join(repr(value).split())[:60]
-        raise BadType(f"{name} must be a real number or an array of them, got {shown}")
+        raise BadType(f"{name} must be a real number, or an array where allowed, got {shown}")
     return array.astype(np.float32 if array.dtype.type is np.float32 else np.float64, copy=False)
 
 

@@ -67,7 +67,7 @@ class Tuning(Tabular):
 
     @property
     def tried(self) -> "pd.DataFrame":
-        """Each setting that was tried, with the `regret` and `stderr` that last ranked it.
+        """Each setting that was tried, with its estimated `regret` and the `stderr` of that.
 
         These are worst cases over the few hard instances known then, so they can be too low.
         """
@@ -193,13 +193,16 @@ def _best_setting(
 
     `rank` is as an `InstancePool`'s. `after_a_stage` is given each stage's leader but the last's.
     """
-    tried: dict[tuple, np.ndarray] = {}
+    tried: dict[tuple, tuple[float, float]] = {}
 
     def ranked(points: np.ndarray, most: int) -> np.ndarray:
         values = box.values(points)
         order, _, costs = rank(lambda chosen: box.batch(values[chosen]), len(points), most)
-        rows = np.column_stack([values, -costs.regret, costs.stderr])
-        tried.update(zip(map(tuple, values), rows, strict=True))
+        for setting, regret, error in zip(values, -costs.regret, costs.stderr, strict=True):
+            # A race of close settings ends after few runs, so keep a closer estimate that agrees.
+            earlier, its_error = tried.get(tuple(setting), (np.nan, np.inf))
+            if error < its_error or abs(regret - earlier) > 3 * error:
+                tried[tuple(setting)] = regret, error
         return points[order]
 
     points = np.full((1, len(box.ranges)), 0.5)
@@ -209,7 +212,7 @@ def _best_setting(
         if stage < len(_STAGES) - 1:
             after_a_stage(box.policy(box.values(points)[0]))
     best = box.values(ranked(points[:_FINALISTS], _FINALIST_RUNS))[0]
-    return best, np.array([tried[values] for values in sorted(tried)])
+    return best, np.array([setting + tried[setting] for setting in sorted(tried)])
 
 
 def _result(
