@@ -70,9 +70,6 @@ def _cpu_width(job: Job, engine: Engine, share: int) -> int:
     fitting = min(_covering(share), usual)
     if usual * _lane_bytes(job) > _MOST_SPARE_BYTES:
         return min(fitting, _power_of_two(max(2 * share - 1, _MOST_SPARE_BYTES / _lane_bytes(job))))
-    # A trajectory's code is compiled for its own horizon, so no other job would share it.
-    if job.program.recorded_rounds == horizon:
-        return fitting
     rounds = min(horizon, _ROUNDS_A_LEAP * horizon**engine.time_exponent)
     spare = (usual - fitting) * _operations(job)
     # Compile a narrower tile if padding would waste more time than compiling, or too much memory.
