@@ -116,7 +116,8 @@ def test_a_wider_spec_computes_only_what_is_new(folder, tmp_path, simulated):
     before = contents(folder)
     wider = SPEC | {"sigma": [2, 1, 0.5], "instances": MEANS[::-1], "runs": 192}
     gr.sweep(wider, folder)
-    assert sum(simulated) == 3 * 2 * 2 * (192 + 2 * 64)
+    # A part that continues a cell replays its first 32 runs, to decide on a pilot.
+    assert sum(simulated) == 3 * 2 * 2 * (192 + 2 * (64 + 32))
     assert before.items() <= contents(folder).items()
     gr.sweep(wider, tmp_path / "fresh")
     assert_same(folder, tmp_path / "fresh")
@@ -174,7 +175,7 @@ def test_one_large_cell_is_kept_block_by_block(tmp_path, monkeypatch, simulated)
     assert gr.load(tmp_path)["runs"].item() == 1024
     simulated.clear()
     gr.sweep(spec, tmp_path)
-    assert sum(simulated) == 1024
+    assert sum(simulated) == 2 * (512 + 32)
     cell = gr.load(tmp_path).squeeze()
     np.testing.assert_array_equal(
         cell["pulls"], replay(cell, gr.MOSS(), gr.Gaussian(MEANS[0])).pulls
