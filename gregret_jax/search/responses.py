@@ -59,8 +59,8 @@ class Responses:
 
     def play_curves(self, frames: list[Candidate], count: int) -> None:
         """Play in one batch the equal gaps that `peaks` will ask for, which is much faster."""
-        field = [frame.with_gaps([gap] * count) for frame in frames for gap in self._coarse]
-        self._space.costs(field, self._runs)
+        curves = (_joined(frame, count, self._first_gaps(frame, count)) for frame in frames)
+        self._space.costs(list(itertools.chain(*curves)), self._runs)
 
     def peaks(self, fixed: Candidate, count: int) -> list[float]:
         """Return the gaps at which the regret peaks, if `count` arms with that gap join `fixed`."""
@@ -72,22 +72,22 @@ class Responses:
     def curve(self, frame: Candidate, count: int) -> list[Candidate]:
         """Return the instances with `count` equal gaps from which `peaks` interpolates."""
         self.peaks(frame, count)
-        gaps = self._gaps_tried.get((frame, count), self._coarse)
-        return [frame.with_gaps([gap] * count) for gap in gaps]
+        return _joined(frame, count, self._gaps_tried.get((frame, count), self._coarse))
+
+    def _first_gaps(self, fixed: Candidate, count: int) -> np.ndarray:
+        """Return the coarse gaps, without the tiny ones if those are slow, as on the leap engine.
+
+        They are played later only if they could be the worst case.
+        """
+        work = self._space.work(_joined(fixed, count, self._coarse))
+        is_cheap = work <= max(_COSTLY * work.min(), _NEGLIGIBLE_WORK)
+        return self._coarse[max(min(is_cheap.argmax(), len(work) - 3), 0) :]
 
     def _peaks_beside(self, fixed: Candidate, count: int) -> list[float]:
         space, grid, losses = self._space, self._pieces.grid, count * self._losses
-
-        def instances(gaps: np.ndarray) -> list[Candidate]:
-            return [fixed.with_gaps(sorted([*fixed.gaps, *[gap] * count])) for gap in gaps]
-
-        # On the leap engine, tiny gaps are the slowest to simulate. They are played only if they
-        # could be the worst case.
-        work = space.work(instances(self._coarse))
-        is_cheap = work <= max(_COSTLY * work.min(), _NEGLIGIBLE_WORK)
-        gaps = self._coarse[max(min(is_cheap.argmax(), len(work) - 3), 0) :]
+        gaps = self._first_gaps(fixed, count)
         while True:
-            costs = space.costs(field := instances(gaps), self._runs)
+            costs = space.costs(field := _joined(fixed, count, gaps), self._runs)
             is_own = np.array([each.gaps for each in field]) == gaps[:, None]
             own = (costs.pulls[:, 1:] * is_own).sum(axis=1) / is_own.sum(axis=1)
             own_regret = count * evaluate(self._pieces.g, gaps) * own
@@ -159,6 +159,11 @@ class Responses:
         """Return where two gaps are far apart, or have a jump of g between them."""
         is_far = np.abs(np.log(first / second)) > (self._same_level if widths is None else widths)
         return is_far | (self._pieces.around(first)[0] != self._pieces.around(second)[0])
+
+
+def _joined(fixed: Candidate, count: int, gaps: np.ndarray) -> list[Candidate]:
+    """Return, for each gap, the instance in which `count` arms with that gap join `fixed`."""
+    return [fixed.with_gaps(sorted([*fixed.gaps, *[gap] * count])) for gap in gaps]
 
 
 def _log_scaled(pulls: np.ndarray) -> tuple[np.ndarray, Callable]:

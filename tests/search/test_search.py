@@ -203,7 +203,8 @@ def test_a_long_search_spends_little_on_near_ties(key, monkeypatch):
     tried, play = [], Surface._play
 
     def spy(self, gaps, *arguments, **keywords):
-        tried.append(gaps[:, 1:].min())
+        if self._problem.horizon == 1e9:
+            tried.append(gaps[:, 1:].min())
         return play(self, gaps, *arguments, **keywords)
 
     monkeypatch.setattr(Surface, "_play", spy)
