@@ -49,7 +49,7 @@ from gregret_jax.search.simulated_space import order_matters
 
 _Result = TypeVar("_Result")
 # The usual share of a sampled search's time that goes on finding the instance.
-_FINDING_SHARE = 0.7
+_FINDING_SHARE = 0.8
 # The usual share of that time which a search over a class spends on its plain family.
 _PLAIN_SHARE = 0.2
 
